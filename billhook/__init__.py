@@ -1,0 +1,26 @@
+"""billhook keeps a classifier right while its data drifts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from billhook.core.classifier import Classifier
+    from billhook.core.forests import prune_forest
+    from billhook.core.specialists import Specialists
+    from billhook.policies.pruning import prune
+
+__all__ = ["Classifier", "Specialists", "prune", "prune_forest"]
+
+# Imported on first use, so that `billhook --help` does not wait for numba and River.
+_HOMES = {
+    "Classifier": "billhook.core.classifier",
+    "Specialists": "billhook.core.specialists",
+    "prune": "billhook.policies.pruning",
+    "prune_forest": "billhook.core.forests",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'billhook' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

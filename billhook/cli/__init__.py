@@ -1,0 +1,37 @@
+"""The `billhook` command. Each sub-command is a module with `add_arguments` and `execute`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from billhook.errors import BillhookError
+
+COMMANDS = {
+    "demo": "watch a model learn, with no broker or network",
+    "run": "learn from Kafka and HTTP, and answer predictions",
+    "send": "stream a file to Kafka or to a running daemon",
+    "evaluate": "measure the model on a file",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="billhook", description="Keep a classifier right while its data drifts."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:  # Only the chosen command pays for its imports.
+            module = import_module(f"billhook.cli.{name.replace('-', '_')}")
+            module.add_arguments(command)
+            command.set_defaults(execute=module.execute)
+    arguments = parser.parse_args(words)
+    try:
+        return arguments.execute(arguments) or 0
+    except BillhookError as error:
+        print(f"billhook: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,1 @@
+"""Record formats, files, Kafka and SQLite."""

@@ -1,0 +1,1 @@
+"""The model. It takes values and returns values: no sockets, threads or clocks."""

@@ -1,0 +1,54 @@
+"""Labels and weights: which are usable, and which spellings mean the same class."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from billhook.core.limits import MAX_LABEL_CHARS, MAX_WEIGHT
+from billhook.errors import BadRecord
+
+Label = str | int | float | bool
+
+
+def check_label(value: Any) -> Label:
+    """Return `value` as a plain Python label, or raise `BadRecord`."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str):
+        if not value.strip():
+            raise BadRecord("the label is empty")
+        if len(value) > MAX_LABEL_CHARS:
+            raise BadRecord(f"the label is longer than {MAX_LABEL_CHARS} characters")
+        return value
+    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+        raise BadRecord("the label is missing")
+    if isinstance(value, int | float):
+        return value
+    raise BadRecord(f"the label must be a string, number or boolean, not {type(value).__name__}")
+
+
+def label_key(label: Label) -> str:
+    """Name the class that a label spells. Equal keys are one class.
+
+    >>> [label_key(label) for label in (1, 1.0, "1", True, "true", "Spam", "spam ")]
+    ['1', '1', '1', 'true', 'true', 'spam', 'spam']
+    """
+    text = str(label).strip().casefold()
+    # Only trailing zeros go: "007" and "7" may well be two product codes.
+    whole, point, fraction = text.partition(".")
+    if point and whole.removeprefix("-").isdecimal() and not fraction.strip("0"):
+        return whole
+    return text
+
+
+def check_weight(value: Any) -> float:
+    """Return a sample weight as a float, or raise `BadRecord`."""
+    try:
+        weight = float(value) if isinstance(value, Real | str) else math.nan
+    except (ValueError, OverflowError):
+        weight = math.nan
+    if not 0 <= weight <= MAX_WEIGHT:
+        raise BadRecord(f"the sample weight must be a number from 0 to {MAX_WEIGHT:,.0f}")
+    return weight

@@ -1,0 +1,1 @@
+"""The running service: settings, learners, HTTP, metrics and the dashboard."""

@@ -1,0 +1,1 @@
+"""Which members vote and where rows go. Arrays in, choices out."""
