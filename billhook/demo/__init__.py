@@ -1,0 +1,1 @@
+"""The data that `billhook demo` plays: real Spambase figures, and generated mail."""
