@@ -1,0 +1,92 @@
+"""The paper's relaxation, solved on a thin factor instead of the whole matrix.
+
+Member i is a unit vector v_i, and x_i = (v_i + e)/2 stands for its 0 or 1, where e is the first
+axis. We minimise the sum of G_ij x_i.x_j while the x_i add up to k e. That is the paper's size
+constraint and, besides, its product with each x_i, which tightens the relaxation.
+
+Each step turns one vector to its best direction given the others. An augmented Lagrangian
+holds the size constraint.
+"""
+
+import numpy as np
+from numba import njit
+
+from billhook.policies.arrays import Floats
+
+RANK = 8
+SWEEPS = 100
+_OVERSHOOT = 0.5
+_PENALTY = 2.0
+
+
+def solve(
+    matrix: Floats, k: int, rng: np.random.Generator, warm: Floats, sweeps: int = SWEEPS
+) -> tuple[Floats, Floats]:
+    """Return the vectors (members, RANK), and the multipliers of x_i.x_i = x_i.e.
+
+    `warm` holds earlier vectors to start from, with zeros for a member that has none.
+    """
+    n = len(matrix)
+    # The noise also lifts a start that has collapsed to a lower rank, which no step could leave.
+    start = warm + 0.03 * rng.standard_normal((n, RANK))
+    start /= np.linalg.norm(start, axis=1, keepdims=True)
+    # While the sizes add up, what all members share is a constant. It would swamp the rest.
+    means = matrix.mean(axis=1)
+    means -= means.mean()
+    ties = matrix - means[:, None]
+    ties -= means + matrix.mean()
+    np.fill_diagonal(ties, 0.0)
+    pulls = np.ascontiguousarray(start.T @ ties)
+    pulls[0] += 2 * k * means
+    multipliers = np.zeros(n)
+    _sweep(ties, start, pulls, k, sweeps, multipliers, _OVERSHOOT, _PENALTY)
+    return start, multipliers + matrix.diagonal() - 2 * means - matrix.mean()
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _sweep(
+    ties: Floats,
+    vectors: Floats,
+    pulls: Floats,
+    k: int,
+    sweeps: int,
+    multipliers: Floats,
+    over: float,
+    pen: float,
+) -> None:
+    """Turn `vectors` in place. `pulls` (RANK, members) is the objective's gradient, kept current."""
+    n = len(ties)
+    excess, price, slope = np.zeros(RANK), np.zeros(RANK), np.zeros(RANK)
+    excess[0] = n - 2 * k
+    force = 0.0
+    for i in range(n):
+        for c in range(RANK):
+            excess[c] += vectors[i, c]
+            force += pulls[c, i] ** 2
+    force = np.sqrt(force / n)
+    for _ in range(sweeps):
+        penalty = pen * force / n
+        force = 0.0
+        for i in range(n):
+            length = 0.0
+            for c in range(RANK):
+                slope[c] = pulls[c, i] + price[c] + penalty * (excess[c] - vectors[i, c])
+                length += slope[c] ** 2
+            length = np.sqrt(length)
+            if length == 0:
+                continue
+            force += length / n
+            multipliers[i] = penalty - length
+            norm = 0.0
+            for c in range(RANK):
+                slope[c] = -(1 + over) * slope[c] / length - over * vectors[i, c]
+                norm += slope[c] ** 2
+            norm = 1 / np.sqrt(norm)
+            for c in range(RANK):
+                step = slope[c] * norm - vectors[i, c]
+                vectors[i, c] += step
+                excess[c] += step
+                for j in range(n):
+                    pulls[c, j] += step * ties[i, j]
+        for c in range(RANK):
+            price[c] += penalty * excess[c]

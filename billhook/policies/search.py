@@ -1,0 +1,72 @@
+"""Local search over choices of k members, and rounding a relaxed solution into one."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike
+
+from billhook.policies.arrays import Floats, Ints
+
+ROUNDINGS = 24
+
+
+def swap(matrix: Floats, members: ArrayLike) -> Ints:
+    """Exchange one member at a time, best first, until no exchange lowers x'Gx. Sorts them.
+
+    >>> swap(np.diag([3.0, 1.0, 4.0, 2.0]), [0, 2]).tolist()
+    [1, 3]
+    """
+    chosen = np.zeros(len(matrix), dtype=np.bool_)
+    chosen[np.asarray(members, dtype=np.int64)] = True
+    order = np.argsort(~chosen, kind="stable")
+    k = int(np.count_nonzero(chosen))
+    _descend(np.ascontiguousarray(matrix, dtype=np.float64), order.reshape(1, -1), k, np.empty(1))
+    return np.sort(order[:k])
+
+
+def round_vectors(matrix: Floats, vectors: Floats, k: int, rng: np.random.Generator) -> Ints:
+    """Take the k members furthest along each of some random directions; swap; keep the best.
+
+    `vectors` is (members, rank), and its first axis means "chosen". The first direction is that
+    axis itself, and the later ones stray further and further from it.
+    """
+    directions = rng.standard_normal((ROUNDINGS, vectors.shape[1]))
+    directions *= np.linspace(0, 3, ROUNDINGS)[:, None]
+    directions[:, 0] = 1.0
+    orders = np.argsort(-directions @ vectors.T, axis=1, kind="stable")
+    values = np.empty(ROUNDINGS)
+    _descend(matrix, orders, k, values)
+    return np.sort(orders[values.argmin(), :k])
+
+
+@njit(cache=True, nogil=True)
+def _descend(matrix: Floats, orders: Ints, k: int, values: Floats) -> None:
+    """Improve the first k of each row of `orders` in place, and put their x'Gx in `values`."""
+    n = len(matrix)
+    # What a member adds to x'Gx by joining: its diagonal, and twice its ties to the chosen.
+    cost = np.empty(n)
+    for start in range(len(orders)):
+        order = orders[start]
+        for j in range(n):
+            cost[j] = matrix[j, j]
+        for i in order[:k]:
+            for j in range(n):
+                cost[j] += 2 * matrix[i, j]
+        for _ in range(4 * n):
+            best, leaves, joins = 0.0, -1, -1
+            for a in range(k):
+                i = order[a]
+                # The margin keeps rounding errors from exchanging two equal members for ever.
+                saved = cost[i] - 2 * matrix[i, i] - 1e-12 * abs(cost[i])
+                for b in range(k, n):
+                    change = cost[order[b]] - 2 * matrix[i, order[b]] - saved
+                    if change < best:
+                        best, leaves, joins = change, a, b
+            if leaves < 0:
+                break
+            old, new = order[leaves], order[joins]
+            order[leaves], order[joins] = new, old
+            for j in range(n):
+                cost[j] += 2 * (matrix[new, j] - matrix[old, j])
+        values[start] = 0.0
+        for i in order[:k]:
+            values[start] += (cost[i] - matrix[i, i]) / 2
