@@ -1,0 +1,95 @@
+"""JSON as producers write it, and how to cut a damaged chunk into its records."""
+
+import re
+from collections.abc import Iterator
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+
+import orjson
+
+from billhook.core.limits import MAX_DEPTH
+from billhook.errors import BadRecord
+
+MAX_RECORD_BYTES = 4 * 2**20
+
+# The closing quote is optional, so that an unclosed string is scanned only once.
+_STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
+_NOT_FINITE = re.compile(rb"(%s)|NaN|-?Infinity" % _STRING, re.DOTALL)
+_PUNCTUATION = re.compile(rb'(?:%s|[^"\[\]{},]++)*+([\[\]{},]|\Z)' % _STRING, re.DOTALL)
+
+
+def parse_json(text: bytes) -> Any:
+    """Parse one JSON value, or raise `BadRecord`. Python's bare NaN and Infinity become null.
+
+    >>> parse_json(b'{"NaN": -Infinity}')
+    {'NaN': None}
+    """
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        if b"NaN" not in text and b"Infinity" not in text:
+            raise _explain(error) from None
+    try:
+        return orjson.loads(_NOT_FINITE.sub(lambda found: found[1] or b"null", text))
+    except orjson.JSONDecodeError as error:
+        raise _explain(error) from None
+
+
+def parse_record(text: bytes) -> Any:
+    """Parse the text of a single record, within the limit on its size."""
+    check_size(text)
+    return parse_json(text)
+
+
+def check_size(text: bytes) -> None:
+    if len(text) > MAX_RECORD_BYTES:
+        raise BadRecord(f"the record is larger than {MAX_RECORD_BYTES // 2**20} MiB")
+
+
+def _explain(error: orjson.JSONDecodeError) -> BadRecord:
+    if "UTF-8" in error.msg:
+        return BadRecord("the text is not valid UTF-8")
+    if "depth" in error.msg:
+        return BadRecord(f"the record is nested more than {MAX_DEPTH} levels deep")
+    return BadRecord(f"not valid JSON: {error.msg} at character {error.pos + 1}")
+
+
+def array_elements(text: bytes) -> Iterator[bytes]:
+    """Yield the text of each element of an array, without parsing any.
+
+    `text` starts with its bracket. Raises `BadRecord` unless the array closes just as it ends.
+
+    >>> list(array_elements(b'[{"a": [1, "],"]}, oops]'))
+    [b'{"a": [1, "],"]}', b'oops']
+    """
+    depth, start = 0, 1
+    for found in _PUNCTUATION.finditer(text):
+        mark = found[1]
+        depth += (mark in (b"[", b"{")) - (mark in (b"]", b"}"))
+        if depth == 0 or (depth == 1 and mark == b","):
+            if element := text[start : found.start(1)].strip():
+                yield element
+            start = found.end()
+        if depth == 0:
+            break
+    if depth or start < len(text):
+        raise BadRecord("not valid JSON: the array's brackets do not match")
+
+
+def to_json(value: Any) -> bytes:
+    """Write values from Avro or Parquet as JSON. Times become ISO 8601 strings."""
+    try:
+        return orjson.dumps(value, default=_plain)
+    except orjson.JSONEncodeError:
+        raise BadRecord("the record is nested too deeply, or has no JSON form") from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return int(value) if value == int(value) and abs(value) < 2**63 else float(value)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value.isoformat()  # pandas' subclasses of datetime.

@@ -1,0 +1,130 @@
+"""From the bytes of a Kafka message or an HTTP body to records."""
+
+import re
+from codecs import BOM_UTF8
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from billhook.connectors.jsontext import (
+    MAX_RECORD_BYTES,
+    array_elements,
+    parse_json,
+    parse_record,
+)
+from billhook.connectors.records import Deleted, Layout, Record, read_record
+from billhook.connectors.registry import Registry, RegistryUnavailable, is_framed
+from billhook.errors import BadRecord
+
+__all__ = ["Decoded", "Decoder", "RegistryUnavailable"]
+
+MAX_MESSAGE_RECORDS = 100_000
+
+_LINE = re.compile(rb"\S.*")
+_OBJECT_LINE = re.compile(rb"^\{.*\}[ \t\r]*$", re.MULTILINE)
+
+
+@dataclass(slots=True)
+class Decoded:
+    """An index is a record's place in its message, from 0. Blank lines have no place."""
+
+    records: list[tuple[int, Record]] = field(default_factory=list)
+    rejected: list[tuple[int, str, bytes]] = field(default_factory=list)
+    """(index, reason, original bytes). A reason never quotes the message."""
+    skipped: int = 0
+    """Tombstones, empty messages and deleted rows."""
+    single: bool = False
+    """Whether the message was one record, rather than an array or several lines."""
+
+
+class Decoder:
+    """Reads one record, a JSON array, JSON Lines or a Schema Registry frame. Thread-safe.
+
+    >>> decoded = Decoder(Layout()).decode(b'[{"links": NaN, "label": "ham"}, 7]')
+    >>> decoded.records[0][1].features, decoded.rejected
+    ({'links': None}, [(1, 'a record must be a JSON object, not a number', b'7')])
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._registry = Registry(layout.schema_registry) if layout.schema_registry else None
+
+    def decode(self, payload: bytes | None) -> Decoded:
+        """Raises only `RegistryUnavailable`, after which the same message should be tried again."""
+        if not payload:
+            return Decoded(skipped=1)
+        try:
+            text = self._as_json(payload)
+            if not text or text == b"null":
+                return Decoded(skipped=1)
+            return self._decode_whole(text) or self._decode_pieces(text)
+        except BadRecord as error:
+            return Decoded(rejected=[(0, str(error), payload)], single=True)
+
+    def _as_json(self, payload: bytes) -> bytes:
+        """Each format that is not JSON is turned into JSON here."""
+        if not is_framed(payload):
+            return payload.removeprefix(BOM_UTF8).strip()
+        if self._registry is None:
+            raise BadRecord(
+                "this has Schema Registry framing (Avro, Protobuf or JSON Schema); "
+                "set schema_registry (--schema-registry)"
+            )
+        return self._registry.to_json(payload)
+
+    def _decode_whole(self, text: bytes) -> Decoded | None:
+        """The fast path, one parse. None if the records have to be read one by one."""
+        if len(text) > MAX_RECORD_BYTES:
+            return None
+        try:
+            parsed = parse_json(text)
+        except BadRecord:
+            return None
+        if type(parsed) is not list:
+            return self._decode_single(parsed)
+        _check_count(parsed)
+        try:
+            return Decoded([(i, read_record(obj, self._layout)) for i, obj in enumerate(parsed)])
+        except BadRecord:
+            return None
+
+    def _decode_pieces(self, text: bytes) -> Decoded:
+        """Parse each record alone, so that a bad one costs no other and keeps its own bytes."""
+        pieces = _pieces(text)
+        if pieces is None:
+            return self._decode_single(parse_record(text))
+        _check_count(pieces)
+        decoded = Decoded()
+        for index, piece in enumerate(pieces):
+            try:
+                decoded.records.append((index, read_record(parse_record(piece), self._layout)))
+            except Deleted:
+                decoded.skipped += 1
+            except BadRecord as error:
+                decoded.rejected.append((index, str(error), piece))
+        return decoded
+
+    def _decode_single(self, obj: Any) -> Decoded:
+        try:
+            return Decoded([(0, read_record(obj, self._layout))], [], 0, True)
+        except Deleted:
+            return Decoded(skipped=1, single=True)
+
+
+def _pieces(text: bytes) -> list[bytes] | None:
+    """Cut an array or JSON Lines into records, stopping just past the limit on their number."""
+    if text.startswith(b"["):
+        with suppress(BadRecord):
+            return list(islice(array_elements(text), MAX_MESSAGE_RECORDS + 1))
+    # One damaged, indented object is not JSON Lines: its inner lines are not records.
+    if b"\n" in text and _OBJECT_LINE.search(text):
+        return [
+            found[0].rstrip() for found in islice(_LINE.finditer(text), MAX_MESSAGE_RECORDS + 1)
+        ]
+    return None
+
+
+def _check_count(records: list[Any]) -> None:
+    if len(records) > MAX_MESSAGE_RECORDS:
+        raise BadRecord(f"the message holds more than {MAX_MESSAGE_RECORDS:,} records")

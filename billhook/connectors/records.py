@@ -1,0 +1,156 @@
+"""From a parsed JSON object to a record: its wrapper, reserved fields and features."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+from billhook.connectors.jsontext import parse_json
+from billhook.core.labels import Label, check_label, check_weight
+from billhook.errors import BadRecord, ConfigError
+
+DEFAULT_TENANT = "default"
+MAX_TENANT_CHARS = 256
+MAX_ID_CHARS = 1024
+WRAPPERS = ("none", "connect", "debezium")
+
+
+def text_setting(default: str, text: str, *, choices: Any = None, secret: bool = False) -> Any:
+    """Declare a str setting. A secret one gets no flag and stays out of `repr`."""
+    metadata = {"help": text, "within": None, "choices": choices, "secret": secret}
+    return field(default=default, repr=not secret, metadata=metadata)
+
+
+def check_text_settings(settings: Any) -> None:
+    for setting in fields(settings):
+        value, choices = getattr(settings, setting.name), setting.metadata["choices"]
+        if not isinstance(value, str):
+            raise ConfigError(f"{setting.name} must be a string")
+        if choices and value not in choices:
+            named = ", ".join(filter(None, choices))
+            raise ConfigError(f"{setting.name}={value!r} must be one of {named}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the reserved fields are: each a name or a dotted path, or "" for none."""
+
+    label: str = text_setting("label", "field that holds the label (a name or a dotted path)")
+    id: str = text_setting("id", "field that holds the record's id; '' for none")
+    tenant: str = text_setting("tenant", "field that names the tenant; '' for none")
+    sample_weight: str = text_setting("sample_weight", "field that holds the weight; '' for none")
+    wrapper: str = text_setting("none", "envelope around each record", choices=WRAPPERS)
+    schema_registry: str = field(
+        default="",
+        repr=False,  # The URL may hold a password.
+        metadata=text_setting("", "URL of the Schema Registry, for Avro messages").metadata,
+    )
+
+    def __post_init__(self) -> None:
+        check_text_settings(self)
+        if not self.label:
+            raise ConfigError("label must name a field")
+        if self.schema_registry and not self.schema_registry.startswith(("http://", "https://")):
+            raise ConfigError("schema_registry must be a URL that starts with http:// or https://")
+
+
+class Record(NamedTuple):
+    tenant: str
+    features: dict[str, Any]
+    label: Label | None
+    id: str | None
+    weight: float
+
+
+class Deleted(BadRecord):
+    """A wrapper with nothing in it, which is how a deleted row arrives."""
+
+
+def read_record(obj: Any, layout: Layout) -> Record:
+    """Split a parsed object into its reserved fields and its features. `obj` is not changed.
+
+    >>> read_record({"links": 2, "meta": {"spam": True}, "id": 7}, Layout(label="meta.spam"))
+    Record(tenant='default', features={'links': 2}, label=True, id='7', weight=1.0)
+    """
+    if layout.wrapper != "none":
+        obj = _unwrap(obj, layout.wrapper)
+    if not isinstance(obj, dict):
+        raise BadRecord(f"a record must be a JSON object, not {_kind(obj)}")
+    features = obj.copy()
+    label = _take(features, layout.label)
+    tenant = _take(features, layout.tenant)
+    weight = _take(features, layout.sample_weight)
+    record_id = _take(features, layout.id)
+    if label is None and layout.label.partition(".")[0] not in obj:
+        _refuse_wrapped(obj)
+    return Record(
+        DEFAULT_TENANT if tenant is None else _name(tenant, "tenant", MAX_TENANT_CHARS),
+        features,
+        None if label is None else check_label(label),
+        None if record_id is None else _name(record_id, "id", MAX_ID_CHARS),
+        1.0 if weight is None else check_weight(weight),
+    )
+
+
+def _take(features: dict[str, Any], path: str) -> Any:
+    """Remove and return the value at `path`; None if it is absent, null, NaN or blank."""
+    if path in features and path:
+        value = features.pop(path)
+        return None if value != value or (isinstance(value, str) and not value.strip()) else value
+    if "." not in path:
+        return None
+    head, _, rest = path.partition(".")
+    if not isinstance(features.get(head), dict):
+        return None
+    inner = features[head] = features[head].copy()
+    value = _take(inner, rest)
+    if not inner:  # Otherwise a bare {"meta": {"id": ..., "label": ...}} would have a feature.
+        del features[head]
+    return value
+
+
+def _name(value: Any, role: str, max_chars: int) -> str:
+    """Spell a tenant or an id, so that 7, 7.0 and "7" are the same one."""
+    if type(value) is float and value.is_integer() and abs(value) <= 2**53:
+        value = int(value)
+    if type(value) is int:
+        value = str(value)
+    if not isinstance(value, str):
+        raise BadRecord(f"the {role} must be a string or a whole number of at most 64 bits")
+    if len(value) > max_chars:
+        raise BadRecord(f"the {role} is longer than {max_chars:,} characters")
+    return value
+
+
+def _is_connect(obj: Any) -> bool:
+    return isinstance(obj, dict) and len(obj) == 2 and "schema" in obj and "payload" in obj
+
+
+def _is_debezium(obj: Any) -> bool:
+    return isinstance(obj, dict) and "op" in obj and ("after" in obj or "before" in obj)
+
+
+def _unwrap(obj: Any, wrapper: str) -> Any:
+    """Open an envelope. A bare record passes, since HTTP callers share the topic's layout."""
+    if _is_connect(obj):
+        obj = _contents(obj["payload"])
+    if wrapper == "debezium" and _is_debezium(obj):
+        obj = _contents(obj.get("after"))
+    return obj
+
+
+def _contents(value: Any) -> Any:
+    if value is None:
+        raise Deleted("the wrapper holds no record")
+    # File sources and Debezium's MongoDB connector put the record in a string.
+    return parse_json(value.encode()) if isinstance(value, str) else value
+
+
+def _refuse_wrapped(obj: dict[str, Any]) -> None:
+    if _is_debezium(obj["payload"] if _is_connect(obj) else obj):
+        raise BadRecord("this is a Debezium change event; set wrapper to debezium (--wrapper)")
+    if _is_connect(obj):
+        raise BadRecord("this is a Kafka Connect envelope; set wrapper to connect (--wrapper)")
+
+
+def _kind(value: Any) -> str:
+    names = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
+    return names.get(type(value), "a number")

@@ -1,0 +1,30 @@
+"""Fixtures for every test package."""
+
+import os
+
+import pytest
+
+from tests.broker import Broker, missing_tools
+
+
+@pytest.fixture(scope="session")
+def kafka_tools():
+    """Ask for this before starting a `Broker` of your own."""
+    if missing := missing_tools():
+        message = f"the Kafka tests need Java 17 and Maven; not found: {', '.join(missing)}"
+        if os.environ.get("CI", "").lower() == "true":
+            pytest.fail(message, pytrace=False)
+        pytest.skip(message)
+
+
+@pytest.fixture(scope="session")
+def broker(kafka_tools, tmp_path_factory):
+    """One real broker for the whole run. Give each test its own topics, and never kill it."""
+    with Broker(tmp_path_factory.mktemp("broker")) as running:
+        yield running
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "kafka_tools" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.kafka)
