@@ -12,6 +12,7 @@ from billhook.core.limits import MAX_DEPTH
 from billhook.errors import BadRecord
 
 MAX_RECORD_BYTES = 4 * 2**20
+TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES // 2**20} MiB"
 
 # The closing quote is optional, so that an unclosed string is scanned only once.
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
@@ -44,7 +45,7 @@ def parse_record(text: bytes) -> Any:
 
 def check_size(text: bytes) -> None:
     if len(text) > MAX_RECORD_BYTES:
-        raise BadRecord(f"the record is larger than {MAX_RECORD_BYTES // 2**20} MiB")
+        raise BadRecord(TOO_LARGE)
 
 
 def _explain(error: orjson.JSONDecodeError) -> BadRecord:

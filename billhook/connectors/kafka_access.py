@@ -11,6 +11,13 @@ from billhook.errors import ConfigError
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
+class _Password(str):
+    """kafka-python's admin client writes its options to the debug log."""
+
+    def __repr__(self) -> str:
+        return "'***'"
+
+
 @dataclass(frozen=True)
 class KafkaAccess:
     """Fields whose metadata says `secret` must not be offered as flags."""
@@ -62,7 +69,7 @@ class KafkaAccess:
             protocol = f"SASL_{protocol}"
             options["sasl_mechanism"] = self.kafka_sasl_mechanism
             options["sasl_plain_username"] = self.kafka_username
-            options["sasl_plain_password"] = self._secret("kafka_password")
+            options["sasl_plain_password"] = _Password(self._secret("kafka_password"))
         return options | {"security_protocol": protocol}
 
     def _servers(self) -> list[str]:

@@ -51,6 +51,9 @@ class Layout:
         if self.schema_registry and not self.schema_registry.startswith(("http://", "https://")):
             raise ConfigError("schema_registry must be a URL that starts with http:// or https://")
 
+    def reserved(self) -> list[str]:
+        return [name for name in (self.label, self.id, self.tenant, self.sample_weight) if name]
+
 
 class Record(NamedTuple):
     tenant: str
