@@ -14,7 +14,7 @@ def row_bound(matrix: Floats, k: int) -> float:
     np.fill_diagonal(partners, np.inf)
     partners.sort(axis=1)
     costs = np.sort(matrix.diagonal() + partners[:, : k - 1].sum(axis=1))
-    return float(costs[:k].sum() - _rounding(matrix, k))
+    return float(costs[:k].sum() - rounding(matrix, k))
 
 
 def dual_bound(matrix: Floats, k: int, multipliers: Floats) -> float:
@@ -44,7 +44,7 @@ def dual_bound(matrix: Floats, k: int, multipliers: Floats) -> float:
             best, high = value, shift
         else:
             low = shift
-    return float(best - _rounding(matrix, k) - _rounding(multipliers, k))
+    return float(best - rounding(matrix, k) - rounding(multipliers, k))
 
 
 def _centre(matrix: Floats, k: int, multipliers: Floats) -> tuple[Floats, float]:
@@ -64,6 +64,6 @@ def _centre(matrix: Floats, k: int, multipliers: Floats) -> tuple[Floats, float]
     return bordered, k * k * means.mean() + k * multipliers.mean()
 
 
-def _rounding(terms: Floats, k: int) -> float:
+def rounding(terms: Floats, k: int) -> float:
     """More than floating point can have added to a bound made from these terms."""
     return 8 * _EPSILON * len(terms) * k * k * max(terms.max(), -terms.min())

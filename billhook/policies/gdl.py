@@ -55,8 +55,20 @@ def mix_rows(colours: Ints, specialists: int, budget: float, rng: np.random.Gene
     return mixed
 
 
+def meta_sample(colours: Ints, share: float, rng: np.random.Generator) -> Ints:
+    """The rows that a router learns from: `share` of each subset, and one row at least."""
+    subsets = [rng.permutation(np.flatnonzero(colours == colour)) for colour in np.unique(colours)]
+    return np.concatenate([rows[: max(1, round(share * len(rows)))] for rows in subsets])
+
+
+def sorted_colours(X: Table, labels: Ints, specialists: int, rng: np.random.Generator) -> Ints:
+    """The paper's unlike sources: sort by the most informative feature, and cut equal parts."""
+    order = np.lexsort((rng.random(len(X)), X[:, informative_feature(X, labels)]))
+    return np.argsort(order) * specialists // len(X)
+
+
 class Split(NamedTuple):
-    """Starting colours from one feature: a row's colour is the number of cuts below its value."""
+    """Starting colours for rows yet to come: the number of cuts below one feature's value."""
 
     feature: int
     cuts: Floats

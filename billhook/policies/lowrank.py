@@ -14,9 +14,11 @@ from numba import njit
 from billhook.policies.arrays import Floats
 
 RANK = 8
-SWEEPS = 100
+SWEEPS = 50
 _OVERSHOOT = 0.5
+"""Turning past the best direction speeds convergence. From about 0.8 it diverges."""
 _PENALTY = 2.0
+"""The weight of the size constraint, relative to the mean force on a vector."""
 
 
 def solve(
@@ -39,7 +41,7 @@ def solve(
     pulls = np.ascontiguousarray(start.T @ ties)
     pulls[0] += 2 * k * means
     multipliers = np.zeros(n)
-    _sweep(ties, start, pulls, k, sweeps, multipliers, _OVERSHOOT, _PENALTY)
+    _sweep(ties, start, pulls, k, sweeps, multipliers)
     return start, multipliers + matrix.diagonal() - 2 * means - matrix.mean()
 
 
@@ -51,10 +53,8 @@ def _sweep(
     k: int,
     sweeps: int,
     multipliers: Floats,
-    over: float,
-    pen: float,
 ) -> None:
-    """Turn `vectors` in place. `pulls` (RANK, members) is the objective's gradient, kept current."""
+    """Turn `vectors` in place, and keep `pulls` (RANK, members), the gradient, up to date."""
     n = len(ties)
     excess, price, slope = np.zeros(RANK), np.zeros(RANK), np.zeros(RANK)
     excess[0] = n - 2 * k
@@ -65,7 +65,7 @@ def _sweep(
             force += pulls[c, i] ** 2
     force = np.sqrt(force / n)
     for _ in range(sweeps):
-        penalty = pen * force / n
+        penalty = _PENALTY * force / n
         force = 0.0
         for i in range(n):
             length = 0.0
@@ -79,7 +79,7 @@ def _sweep(
             multipliers[i] = penalty - length
             norm = 0.0
             for c in range(RANK):
-                slope[c] = -(1 + over) * slope[c] / length - over * vectors[i, c]
+                slope[c] = -(1 + _OVERSHOOT) * slope[c] / length - _OVERSHOOT * vectors[i, c]
                 norm += slope[c] ** 2
             norm = 1 / np.sqrt(norm)
             for c in range(RANK):

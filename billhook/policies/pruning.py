@@ -1,19 +1,24 @@
 """Chooses the k members of an ensemble that vote."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from billhook.policies import lowrank, reference
+from billhook.errors import ConfigError
+from billhook.policies import checks, lowrank, reference
 from billhook.policies.arrays import Floats, Ints
 from billhook.policies.baselines import by_diversity, by_kappa
-from billhook.policies.bounds import dual_bound, row_bound
-from billhook.policies.search import round_vectors, swap
+from billhook.policies.bounds import dual_bound, rounding, row_bound
+from billhook.policies.objectives import balanced_matrix, paper_matrix, residual_matrix
+from billhook.policies.search import optimum, round_vectors, swap
 
-__all__ = ["WARM_WIDTH", "Choice", "Evidence", "choose", "swap"]
+__all__ = ["WARM_WIDTH", "Choice", "Evidence", "choose", "prune", "swap"]
 
 WARM_WIDTH = lowrank.RANK
+_FEW_CHOICES = 250_000
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,51 @@ BASELINES: dict[str, Callable[[Evidence, int], Ints]] = {
 }
 
 
+def prune(
+    errors: ArrayLike,
+    k: int = 25,
+    *,
+    policy: str = "sdp",
+    objective: str = "paper",
+    solver: str = "lowrank",
+    labels: ArrayLike | None = None,
+    votes: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    seed: int = 0,
+) -> Choice:
+    """Choose k members that are accurate and err on different rows (Zhang, Burer and Street).
+
+    `errors` is (rows, members), True where a member is wrong, with the oldest member first.
+    Under `objective="residual"` it may hold each probability less the truth, with an axis of
+    classes last. `labels` (rows,) are the true classes, which `objective="balanced"` needs.
+    `votes` (rows, members) are the predicted classes, for "kappa" and "diversity"; without
+    them, members agree where both are right or both wrong. `weights` (rows,) weigh the objective.
+
+    >>> errors = np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1], [0, 1, 0]], dtype=bool)
+    >>> chosen = prune(errors, k=2)
+    >>> chosen.members.tolist(), round(chosen.objective, 6), round(chosen.bound, 2)
+    ([0, 2], 0.75, 0.75)
+    """
+    checks.check_choice("policy", policy, ["sdp", *BASELINES])
+    checks.check_choice("objective", objective, ["paper", "balanced", "residual"])
+    checks.check_choice("solver", solver, SOLVERS)
+    checks.check_whole("seed", seed, 0)
+    table = checks.check_errors(errors, residuals=objective == "residual")
+    rows, n = table.shape[:2]
+    checks.check_whole("k", k, 1, n)
+    if weights is not None:
+        weights = checks.check_weights(weights, rows)
+    if labels is None and (objective == "balanced" or votes is not None):
+        raise ConfigError('labels must be given with votes, and with objective="balanced"')
+    said, truth = _classes(table, votes, labels)
+    if objective == "balanced":
+        matrix = balanced_matrix(table, truth, weights)
+    else:
+        matrix = (paper_matrix if objective == "paper" else residual_matrix)(table, weights)
+    seen = Evidence(matrix, said, np.zeros_like(truth) if votes is None else truth, np.arange(n))
+    return choose(policy, seen, int(k), solver=solver, seed=seed)
+
+
 def choose(
     policy: str,
     evidence: Evidence,
@@ -86,9 +136,32 @@ def choose(
     vectors, multipliers = SOLVERS[solver](matrix, k, rng, warm)
     members = round_vectors(matrix, vectors, k, rng)
     bound = max(0.0, row_bound(matrix, k), dual_bound(matrix, k, multipliers))
+    # The relaxation is loosest for a small k, which is where trying every choice is quick.
+    if bound < 0.99 * _score(matrix, members) and math.comb(n + 1, k) <= _FEW_CHOICES:
+        members = optimum(matrix, k)
+        bound = max(0.0, _score(matrix, members) - rounding(matrix, k))
     return Choice(members, _score(matrix, members), bound, vectors)
 
 
 def _score(matrix: Floats, members: Ints) -> float:
     # Residuals that cancel can leave a sum just under zero.
     return max(0.0, float(matrix[members][:, members].sum()))
+
+
+def _classes(
+    errors: Floats, votes: ArrayLike | None, labels: ArrayLike | None
+) -> tuple[Ints, Ints]:
+    """Number the classes in `votes` and `labels`. Without votes, 1 stands for wrong."""
+    rows, n = errors.shape[:2]
+    said = (np.abs(np.atleast_3d(errors)) >= 0.5).any(axis=2).astype(np.int64)
+    if labels is None:
+        return said, np.zeros(rows, dtype=np.int64)
+    import pandas as pd
+
+    named = checks.check_names("labels", labels, (rows,))
+    truth, classes = pd.factorize(named)
+    if votes is not None:
+        cast = checks.check_names("votes", votes, (rows, n)).ravel()
+        both = np.concatenate([classes, cast], dtype=None if cast.dtype == named.dtype else object)
+        said = pd.factorize(both)[0][len(classes) :].reshape(rows, n)
+    return said, truth

@@ -1,4 +1,4 @@
-"""Local search over choices of k members, and rounding a relaxed solution into one."""
+"""Searches among choices of k members: by swaps, from a relaxed solution, or through them all."""
 
 import numpy as np
 from numba import njit
@@ -36,6 +36,36 @@ def round_vectors(matrix: Floats, vectors: Floats, k: int, rng: np.random.Genera
     values = np.empty(ROUNDINGS)
     _descend(matrix, orders, k, values)
     return np.sort(orders[values.argmin(), :k])
+
+
+def optimum(matrix: Floats, k: int) -> Ints:
+    """Try every choice. It takes comb(n + 1, k) steps."""
+    best = np.arange(k)
+    _enumerate(matrix, best, np.arange(k), np.tile(matrix.diagonal(), (k, 1)), np.zeros(k))
+    return best
+
+
+@njit(cache=True, nogil=True)
+def _enumerate(matrix: Floats, best: Ints, path: Ints, costs: Floats, totals: Floats) -> None:
+    """Depth first. `totals[d]` scores `path[:d]`; `costs[d]` is what each member would add."""
+    n, k = len(matrix), len(best)
+    depth, least = 0, np.inf
+    while depth >= 0:
+        i = path[depth]
+        if i > n - k + depth:
+            depth -= 1
+        elif depth < k - 1:
+            totals[depth + 1] = totals[depth] + costs[depth, i]
+            for j in range(i + 1, n):
+                costs[depth + 1, j] = costs[depth, j] + 2 * matrix[i, j]
+            depth += 1
+            path[depth] = i
+        elif totals[depth] + costs[depth, i] < least:
+            least = totals[depth] + costs[depth, i]
+            for d in range(k):
+                best[d] = path[d]
+        if depth >= 0:
+            path[depth] += 1
 
 
 @njit(cache=True, nogil=True)
