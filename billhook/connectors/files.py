@@ -1,6 +1,7 @@
 """Records from CSV, JSON Lines and Parquet files, plain or gzipped, as a stream."""
 
 import random
+import re
 import shutil
 import sqlite3
 from codecs import BOM_UTF8
@@ -37,6 +38,7 @@ __all__ = ["BadFile", "FileOptions", "numbered_records", "read_records", "shuffl
 
 MAX_ARRAY_BYTES = 256 * 2**20
 _PARQUET_CELLS = 200_000
+_ARRAY_OF_RECORDS = re.compile(rb"\s*\[\s*(\{|$)")
 
 Numbered = tuple[int, Record]
 """A record and its line (in Parquet or a JSON array, its row), counted from 1."""
@@ -112,15 +114,17 @@ def _json_objects(source: Source) -> Iterator[tuple[int, Any]]:
 
 def _json_texts(source: Source) -> Iterator[tuple[int, bytes]]:
     read_line = partial(source.stream.readline, MAX_RECORD_BYTES + 3)
-    first = read_line().removeprefix(BOM_UTF8)
+    start, first = 1, read_line().removeprefix(BOM_UTF8)
+    while first.isspace():
+        start, first = start + 1, read_line()
     if b"\0" in first[:4]:
         raise BadFile("JSON must be UTF-8, and this looks like UTF-16; save it as UTF-8")
     if first.strip() == b"{":
         raise BadFile("this JSON is indented; write one record a line, or one array of records")
-    if first.lstrip().startswith(b"["):
+    if _ARRAY_OF_RECORDS.match(first):
         yield from _array_texts(first + source.stream.read(MAX_ARRAY_BYTES))
         return
-    for line, text in enumerate(chain([first], iter(read_line, b"")), 1):
+    for line, text in enumerate(chain([first], iter(read_line, b"")), start):
         if len(text) > MAX_RECORD_BYTES:
             while text and not text.endswith(b"\n"):
                 text = read_line()

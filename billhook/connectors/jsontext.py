@@ -17,11 +17,15 @@ TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES // 2**20} MiB"
 # The closing quote is optional, so that an unclosed string is scanned only once.
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
 _NOT_FINITE = re.compile(rb"(%s)|NaN|-?Infinity" % _STRING, re.DOTALL)
+_ESCAPE = re.compile(rb"(\\ud[89ab]..\\ud[c-f]..|\\\\)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 _PUNCTUATION = re.compile(rb'(?:%s|[^"\[\]{},]++)*+([\[\]{},]|\Z)' % _STRING, re.DOTALL)
 
 
 def parse_json(text: bytes) -> Any:
-    """Parse one JSON value, or raise `BadRecord`. Python's bare NaN and Infinity become null.
+    """Parse one JSON value, or raise `BadRecord`.
+
+    Python's bare NaN and Infinity become null. Half a surrogate pair, which JavaScript and Java
+    leave when they shorten a text, becomes U+FFFD.
 
     >>> parse_json(b'{"NaN": -Infinity}')
     {'NaN': None}
@@ -29,12 +33,19 @@ def parse_json(text: bytes) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
-        if b"NaN" not in text and b"Infinity" not in text:
+        mended = _mend(text)
+        if mended == text:
             raise _explain(error) from None
     try:
-        return orjson.loads(_NOT_FINITE.sub(lambda found: found[1] or b"null", text))
+        return orjson.loads(mended)
     except orjson.JSONDecodeError as error:
         raise _explain(error) from None
+
+
+def _mend(text: bytes) -> bytes:
+    if b"NaN" in text or b"Infinity" in text:
+        text = _NOT_FINITE.sub(lambda found: found[1] or b"null", text)
+    return _ESCAPE.sub(lambda found: found[1] or rb"\ufffd", text)
 
 
 def parse_record(text: bytes) -> Any:
@@ -81,7 +92,7 @@ def array_elements(text: bytes) -> Iterator[bytes]:
 def to_json(value: Any) -> bytes:
     """Write values from Avro or Parquet as JSON. Times become ISO 8601 strings."""
     try:
-        return orjson.dumps(value, default=_plain)
+        return orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS)
     except orjson.JSONEncodeError:
         raise BadRecord("the record is nested too deeply, or has no JSON form") from None
 

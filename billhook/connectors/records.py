@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from billhook.connectors.jsontext import parse_json
+from billhook.core.features import check_features
 from billhook.core.labels import Label, check_label, check_weight
 from billhook.errors import BadRecord, ConfigError
 
@@ -84,6 +85,7 @@ def read_record(obj: Any, layout: Layout) -> Record:
     record_id = _take(features, layout.id)
     if label is None and layout.label.partition(".")[0] not in obj:
         _refuse_wrapped(obj)
+    check_features(features)
     return Record(
         DEFAULT_TENANT if tenant is None else _name(tenant, "tenant", MAX_TENANT_CHARS),
         features,
