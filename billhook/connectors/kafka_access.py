@@ -1,6 +1,9 @@
 """How to reach a Kafka cluster: its address, TLS and SASL."""
 
+import logging
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,13 +12,6 @@ from billhook.connectors.records import check_text_settings, text_setting
 from billhook.errors import ConfigError
 
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
-
-
-class _Password(str):
-    """kafka-python's admin client writes its options to the debug log."""
-
-    def __repr__(self) -> str:
-        return "'***'"
 
 
 @dataclass(frozen=True)
@@ -69,7 +65,10 @@ class KafkaAccess:
             protocol = f"SASL_{protocol}"
             options["sasl_mechanism"] = self.kafka_sasl_mechanism
             options["sasl_plain_username"] = self.kafka_username
-            options["sasl_plain_password"] = _Password(self._secret("kafka_password"))
+            options["sasl_plain_password"] = self._secret("kafka_password")
+            # At DEBUG, kafka-python logs its options and every byte it sends, password included.
+            log = logging.getLogger("kafka")
+            log.setLevel(max(logging.INFO, log.getEffectiveLevel()))
         return options | {"security_protocol": protocol}
 
     def _servers(self) -> list[str]:
@@ -100,3 +99,24 @@ class KafkaAccess:
                     f"kafka_key_file and kafka_key_password: {error.strerror}"
                 ) from None
         return context
+
+
+@contextmanager
+def connection_failures() -> Iterator[list[str]]:
+    """Collect why each first connection failed, such as a bad password or certificate.
+
+    kafka-python logs these, and raises only a timeout.
+    """
+    causes: list[str] = []
+
+    def collect(record: logging.LogRecord) -> bool:
+        if str(record.msg).startswith("Bootstrap connection") and isinstance(record.args, tuple):
+            causes.append(str(record.args[1]))
+        return True
+
+    log = logging.getLogger("kafka.net.manager")
+    log.addFilter(collect)
+    try:
+        yield causes
+    finally:
+        log.removeFilter(collect)
