@@ -1,12 +1,13 @@
 """Labels and weights: which are usable, and which spellings mean the same class."""
 
 import math
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from billhook.core.limits import MAX_LABEL_CHARS, MAX_WEIGHT
+from billhook.core.limits import MAX_CLASSES, MAX_LABEL_CHARS, MAX_WEIGHT
 from billhook.errors import BadRecord
 
 Label = str | int | float | bool
@@ -52,3 +53,38 @@ def check_weight(value: Any) -> float:
     if not 0 <= weight <= MAX_WEIGHT:
         raise BadRecord(f"the sample weight must be a number from 0 to {MAX_WEIGHT:,.0f}")
     return weight
+
+
+@dataclass
+class Classes:
+    """A model's classes, numbered in order of appearance and spelled as they first were."""
+
+    labels: list[Label] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._by_key = {label_key(label): number for number, label in enumerate(self.labels)}
+        self._by_spelling: dict[tuple[type, Label], int] = {}
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def find(self, value: Any) -> int:
+        """Return the number of the class that `value` spells, or the one that `add` would give."""
+        try:
+            return self._by_spelling[type(value), value]
+        except (KeyError, TypeError):
+            number = self._by_key.get(label_key(check_label(value)), len(self))
+        if number == MAX_CLASSES:
+            raise BadRecord(
+                f"the label would be class {MAX_CLASSES + 1}, and the limit is {MAX_CLASSES}; "
+                "does the label field hold ids or amounts?"
+            )
+        if number < len(self) and len(self._by_spelling) < 4 * MAX_CLASSES:
+            self._by_spelling[type(value), value] = number
+        return number
+
+    def add(self, value: Any) -> None:
+        label = check_label(value)
+        self._by_key[label_key(label)] = len(self)
+        # Python takes True for 1, and the two could not both be keys of one dict of probabilities.
+        self.labels.append(label_key(label) if label in self.labels else label)

@@ -12,3 +12,6 @@ MAX_CLASSES = 256
 MAX_LABEL_CHARS = 256
 
 MAX_WEIGHT = 1e6
+
+MAX_TEXT_CHARS = 16_384
+"""How much of one string is read. A longer one is not refused: its start is learned."""

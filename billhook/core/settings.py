@@ -7,6 +7,7 @@ from billhook.errors import ConfigError
 
 POLICIES = ("sdp", "kappa", "diversity", "best", "newest", "all")
 OBJECTIVES = ("residual", "paper", "balanced")
+MEMBERS = ("mixed", "trees", "scorers", "chunk-trees")
 SOLVERS = ("lowrank", "scs")
 ROUTERS = ("neighbour", "tree", "bayes")
 
@@ -26,7 +27,7 @@ class ModelSettings:
 
     seed: int = _setting(0, "seed of every random choice", within=(0, 2**63 - 1))
     chunk_size: int = _setting(100, "labels in a chunk", within=(1, 100_000))
-    window_rows: int = _setting(15_000, "rows kept to grow trees on", within=(100, 1_000_000))
+    window_rows: int = _setting(15_000, "rows kept to grow trees on", within=(1_000, 1_000_000))
     matrix_rows: int = _setting(600, "rows in the error matrix", within=(10, 100_000))
     prune_interval: int = _setting(10, "chunks between full prunes", within=(1, 1_000_000))
     pool_size: int = _setting(60, "members in the pool", within=(2, 3_000))
@@ -34,7 +35,7 @@ class ModelSettings:
     policy: str = _setting("sdp", "how voters are chosen", choices=POLICIES)
     objective: str = _setting("residual", "the matrix that pruning minimises", choices=OBJECTIVES)
     solver: str = _setting("lowrank", "the SDP solver", choices=SOLVERS)
-    members: str = _setting("mixed", "what the pool holds", choices=("mixed", "chunk-trees"))
+    members: str = _setting("mixed", "what the pool holds", choices=MEMBERS)
     vote: str = _setting("weighted", "how voters are combined", choices=("weighted", "majority"))
     specialists: int = _setting(0, "GDL specialists; 0 turns GDL off", within=(0, 32))
     specialist_field: str = _setting("", "field that names the specialist a row starts in")
@@ -55,6 +56,15 @@ class ModelSettings:
                 raise ConfigError(f"{name}={value!r} must be one of {', '.join(choices)}")
         if self.k > self.pool_size:
             raise ConfigError(f"k={self.k} exceeds pool_size={self.pool_size}; lower k")
+        if 2 * self.chunk_size > self.window_rows:
+            raise ConfigError(
+                f"chunk_size={self.chunk_size} exceeds half of window_rows={self.window_rows}; "
+                "raise window_rows"
+            )
+
+    @property
+    def has_scorers(self) -> bool:
+        return self.members in ("mixed", "scorers")
 
     @classmethod
     def of(cls, preset: str = "default", **chosen: Any) -> "ModelSettings":

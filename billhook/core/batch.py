@@ -1,0 +1,100 @@
+"""Records as flat arrays, before any model has given their fields a column.
+
+Fields, categories and words are named by 32-bit keys that depend on their spelling alone, so a
+key means the same in every model.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from billhook.core.kernel import Floats, Ints, Keys
+
+NUMBER, VALUE, WORD, GRAM = 0, 1, 2, 3
+"""The kinds of key, held in its two lowest bits: a numeric field, a whole short string (a category
+or a tag), a word of a text, and any other piece of text. The first three may earn a column."""
+
+
+@dataclass
+class Batch:
+    """Record `i` has the numbers `starts[i]:starts[i + 1]`, and likewise its tokens."""
+
+    starts: Ints
+    fields: Keys
+    numbers: Floats
+    token_starts: Ints
+    tokens: Keys
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def slice(self, first: int, stop: int) -> "Batch":
+        if stop - first == len(self):
+            return self
+        starts, token_starts = self.starts[first : stop + 1], self.token_starts[first : stop + 1]
+        return Batch(
+            starts - starts[0],
+            self.fields[starts[0] : starts[-1]].copy(),
+            self.numbers[starts[0] : starts[-1]].copy(),
+            token_starts - token_starts[0],
+            self.tokens[token_starts[0] : token_starts[-1]].copy(),
+        )
+
+    def in_key_order(self) -> "Batch":
+        """Return the one form that these records have, whatever the order of their fields."""
+        order = np.lexsort((self.fields, row_of_each(self.starts)))
+        fields, numbers = self.fields[order], self.numbers[order]
+        return Batch(self.starts, fields, numbers, self.token_starts, self.tokens)
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    return Batch(
+        _joined_starts([batch.starts for batch in batches]),
+        np.concatenate([batch.fields for batch in batches]),
+        np.concatenate([batch.numbers for batch in batches]),
+        _joined_starts([batch.token_starts for batch in batches]),
+        np.concatenate([batch.tokens for batch in batches]),
+    )
+
+
+def _joined_starts(parts: Sequence[Ints]) -> Ints:
+    steps = np.diff(np.concatenate(parts))
+    seams = np.cumsum([len(part) for part in parts[:-1]]) - 1
+    return starts_of(np.delete(steps, seams))
+
+
+def starts_of(lengths: Ints) -> Ints:
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def row_of_each(starts: Ints) -> Ints:
+    """
+    >>> row_of_each(np.array([0, 2, 2, 3])).tolist()
+    [0, 0, 2]
+    """
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+@dataclass
+class Rows:
+    """Records laid out for one model: `x` is (rows, columns), NaN where a number is missing."""
+
+    x: Floats
+    token_starts: Ints
+    tokens: Keys
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def take(self, chosen: Ints) -> "Rows":
+        """Copy the rows `chosen`, which are in rising order."""
+        lengths = np.diff(self.token_starts)
+        wanted = np.zeros(len(self), np.bool_)
+        wanted[chosen] = True
+        tokens = self.tokens[np.repeat(wanted, lengths)]
+        return Rows(self.x[chosen], starts_of(lengths[chosen]), tokens)

@@ -1,0 +1,115 @@
+"""Decide which fields, categories and words deserve one of the model's columns."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from billhook.core.batch import GRAM, NUMBER, VALUE, WORD, Batch, row_of_each
+from billhook.core.kernel import Doubles, Ints, Keys, widened
+from billhook.core.schema import SCORE, Schema
+
+ROOM = {NUMBER: 1_024, VALUE: 256, WORD: 32}
+"""Columns for each kind of key. Past it, a newcomer replaces a column worth under half as much."""
+
+FREE_NUMBERS = 128
+"""This many numeric fields get a column on first sight. Later ones have to recur."""
+
+MAX_SCORES = 32
+COUNT_ROWS = 300
+FADE = 0.8
+
+
+@dataclass
+class Census:
+    """Tallies keys over a few hundred rows at a time, then revises the schema."""
+
+    sightings: list[Ints] = field(default_factory=list)
+    """One `key << 16 | class` for each key in each row since the last revision."""
+    classes: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    worth: Doubles = field(default_factory=lambda: np.zeros(0))
+    """For each column: how often its key is seen, or for a word how much it tells."""
+
+    def revise(self, schema: Schema, batch: Batch, y: Ints, young: bool) -> tuple[Schema, Ints]:
+        """Count a chunk. Return the schema to use from now on, and the columns that it renamed."""
+        before = schema
+        if (schema.keys & 3 == NUMBER).sum() < FREE_NUMBERS:
+            schema = _with_first_numbers(schema, batch)
+        self._count(schema, batch, y)
+        if young or len(self.classes) >= COUNT_ROWS:
+            schema = self._elect(schema)
+        if len(self.classes) >= COUNT_ROWS:
+            self.sightings, self.classes = [], self.classes[:0]
+        return schema, np.flatnonzero(schema.keys[: len(before)] != before.keys)
+
+    def _count(self, schema: Schema, batch: Batch, y: Ints) -> None:
+        self.classes = np.concatenate([self.classes, y])
+        seen = []
+        if len(batch.tokens):
+            named = batch.tokens & 3 != GRAM
+            classes = y[row_of_each(batch.token_starts)[named]]
+            seen.append(batch.tokens[named].astype(np.int64) << 16 | classes)
+        if (schema.keys & 3 == NUMBER).sum() >= FREE_NUMBERS:
+            seen.append(batch.fields[batch.numbers != 0].astype(np.int64) << 16)
+        if seen:
+            self.sightings.append(np.sort(np.concatenate(seen)))
+
+    def _elect(self, schema: Schema) -> Schema:
+        self.worth = widened(self.worth, len(schema)) * FADE
+        if not any(map(len, self.sightings)):
+            return schema
+        keys, counts, worth = _tally(np.concatenate(self.sightings), self.classes)
+        columns = schema.columns_of(keys)
+        known = columns >= 0
+        self.worth[columns[known]] = np.maximum(self.worth[columns[known]], worth[known])
+        hopeful = ~known & (counts >= max(2, len(self.classes) // 100)) & (worth > 0)
+        for kind, room in ROOM.items():
+            mine = np.flatnonzero(hopeful & (keys & 3 == kind))
+            best = mine[np.argsort(-worth[mine], kind="stable")[:room]]
+            seats = self._seats(schema, kind, room, worth[best])
+            if len(seats):
+                schema = schema.with_keys(seats, keys[best[: len(seats)]])
+                self.worth = widened(self.worth, len(schema))
+                self.worth[seats] = worth[best[: len(seats)]]
+        return schema
+
+    def _seats(self, schema: Schema, kind: int, room: int, worth: Doubles) -> Ints:
+        """Return columns for the best of the newcomers, whose `worth` is in falling order."""
+        held = np.flatnonzero(schema.keys & 3 == kind)
+        added = min(len(worth), room - len(held))
+        weakest = held[np.argsort(self.worth[held], kind="stable")][: len(worth) - added]
+        beaten = worth[added : added + len(weakest)] > 2 * self.worth[weakest]
+        return np.concatenate([len(schema) + np.arange(added), weakest[beaten]])
+
+
+def _with_first_numbers(schema: Schema, batch: Batch) -> Schema:
+    # A field that is always zero or missing tells nothing, and costs nothing this way.
+    fresh = batch.fields[(schema.columns_of(batch.fields) < 0) & (batch.numbers != 0)]
+    if not len(fresh):
+        return schema
+    keys, counts = np.unique(fresh, return_counts=True)
+    room = FREE_NUMBERS - (schema.keys & 3 == NUMBER).sum()
+    keys = keys[np.argsort(-counts, kind="stable")[:room]]
+    return schema.with_keys(len(schema) + np.arange(len(keys)), keys)
+
+
+def with_scores(schema: Schema, n_classes: int) -> Schema:
+    """Give the scorers' opinion of each class after the first a column."""
+    have, want = len(schema.score_columns), min(n_classes - 1, MAX_SCORES)
+    if have >= want:
+        return schema
+    keys = (np.arange(have, want) << 2 | SCORE).astype(np.uint32)
+    return schema.with_keys(len(schema) + np.arange(len(keys)), keys)
+
+
+def _tally(sightings: Ints, classes: Ints) -> tuple[Keys, Ints, Doubles]:
+    """Return each distinct key, its count and its worth."""
+    pairs, hits = np.unique(sightings, return_counts=True)
+    keys, firsts = np.unique(pairs >> 16, return_index=True)
+    counts = np.add.reduceat(hits, firsts)
+    # A word's worth is the fall in Gini impurity from splitting the rows on it.
+    n_rows, sizes = len(classes), np.bincount(classes).astype(np.float64)
+    inside = np.add.reduceat(hits * hits, firsts)
+    outside = sizes @ sizes - 2 * np.add.reduceat(hits * sizes[pairs & 0xFFFF], firsts) + inside
+    gain = inside / counts + outside / np.maximum(n_rows - counts, 1) - sizes @ sizes / n_rows
+    worth = np.where(keys & 3 == WORD, np.where(gain > 1e-9, gain, 0), counts)
+    return keys.astype(np.uint32), counts, worth

@@ -1,0 +1,200 @@
+"""The model's public face: a River classifier."""
+
+import os
+import uuid
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from river import base
+
+from billhook.core import storage
+from billhook.core.batch import Batch
+from billhook.core.describe import describe
+from billhook.core.features import Features
+from billhook.core.frames import PIECE_ROWS, frame_pieces
+from billhook.core.intake import admit
+from billhook.core.kernel import Doubles
+from billhook.core.labels import Label
+from billhook.core.model import Model
+from billhook.core.report import Observer, Refusal, Report
+from billhook.core.settings import ModelSettings
+from billhook.core.snapshot import Snapshot
+from billhook.errors import BadRecord
+
+_UNOBSERVED = Observer()
+
+
+class Classifier(base.Classifier):
+    """An ensemble that is grown chunk by chunk and pruned by semidefinite programming.
+
+    It needs no schema: a record may hold numbers, categories, text, lists and nested objects.
+    `options` are the fields of `ModelSettings`, and override `preset`. The same seed and records
+    give the same model, however they are batched. Use it from one thread, and hand other threads
+    a `snapshot`.
+
+    >>> model = Classifier(seed=0)
+    >>> for _ in range(5):
+    ...     model.learn_one({"text": "win a free prize", "links": 3}, "spam")
+    ...     model.learn_one({"text": "lunch at noon?", "links": 0}, "ham")
+    >>> model.predict_one({"text": "a prize for you", "links": 2})
+    'spam'
+    """
+
+    def __init__(self, seed: int = 0, preset: str = "default", **options: Any) -> None:
+        self.seed, self.preset, self.options = seed, preset, options
+        self._model = Model.new(ModelSettings.of(preset, seed=seed, **options))
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    @property
+    def settings(self) -> ModelSettings:
+        return self._model.settings
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """The labels seen, in order of appearance, each spelled as it first was."""
+        return tuple(self._model.classes.labels)
+
+    @property
+    def learned(self) -> int:
+        """How many labels have been learned, the unfinished chunk included."""
+        return self._model.learned
+
+    def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
+        """Learn a record with sample weight `w`. Raises `BadRecord`, having changed nothing."""
+        if refusals := self._learn([x], [y], None if w == 1 else [w], _UNOBSERVED):
+            raise BadRecord(refusals[0].reason)
+
+    def learn_many(self, X: pd.DataFrame, y: Any, w: Any = None) -> None:
+        """Learn each row. If some cannot be, learn the rest and then raise `BadRecord`."""
+        labels = _listed("y", y, len(X))
+        weights = None if w is None else _listed("w", [w] * len(X) if np.isscalar(w) else w, len(X))
+        refusals, first = [], 0
+        for piece in frame_pieces(X, as_records=bool(self.settings.specialist_field)):
+            stop = first + len(piece)
+            refused = self._learn(
+                piece, labels[first:stop], weights and weights[first:stop], _UNOBSERVED
+            )
+            refusals += [Refusal(first + place, reason) for place, reason in refused]
+            first = stop
+        if refusals:
+            place, reason = refusals[0]
+            field = f" of {y.name!r}" if getattr(y, "name", None) is not None else ""
+            raise BadRecord(
+                f"{len(refusals):,} of {len(X):,} rows were refused and the rest learned; "
+                f"row {place}{field}: {reason}"
+            )
+
+    def learn_records(
+        self,
+        features: Sequence[Features],
+        labels: Sequence[Any],
+        weights: Sequence[Any] | None = None,
+        observer: Observer | None = None,
+    ) -> list[Refusal]:
+        """Learn a batch of records, and return those that had to be refused."""
+        labels = _listed("labels", labels, len(features))
+        weights = None if weights is None else _listed("weights", weights, len(features))
+        refusals = []
+        for first in range(0, len(labels), PIECE_ROWS):
+            part = slice(first, first + PIECE_ROWS)
+            refused = self._learn(
+                features[part], labels[part], weights and weights[part], observer or _UNOBSERVED
+            )
+            refusals += [Refusal(first + place, reason) for place, reason in refused]
+        return refusals
+
+    def _learn(
+        self,
+        features: Batch | Sequence[Features],
+        labels: Sequence[Any],
+        weights: Sequence[Any] | None,
+        observer: Observer,
+    ) -> list[Refusal]:
+        chunk, refusals = admit(self._model, features, labels, weights)
+        self._model.learn(chunk, observer)
+        return refusals
+
+    def probabilities(self, features: Sequence[Features]) -> Doubles:
+        """Return (records, classes), with the columns in the order of `classes`."""
+        return self._model.live().probabilities(features)
+
+    def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
+        live = self._model.live()
+        return dict(zip(live.classes, live.probabilities([x])[0].tolist(), strict=True))
+
+    def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(self._answer(X), index=X.index, columns=list(self.classes))
+
+    def predict_many(self, X: pd.DataFrame) -> pd.Series:
+        """Return the likeliest label of each row; None before any label has been learned."""
+        p, classes = self._answer(X), self.classes or (None,)
+        best = p.argmax(axis=1) if self.classes else np.zeros(len(p), np.int64)
+        alike = len({type(label) for label in classes}) == 1 and not isinstance(classes[0], str)
+        return pd.Series(np.array(classes, None if alike else object)[best], index=X.index)
+
+    def _answer(self, X: pd.DataFrame) -> Doubles:
+        live = self._model.live()
+        pieces = [
+            live.answer(piece) if isinstance(piece, Batch) else live.probabilities(piece)
+            for piece in frame_pieces(X)
+        ]
+        return np.concatenate([np.zeros((0, len(live.classes))), *pieces])
+
+    def snapshot(self) -> Snapshot:
+        """Return an answering copy that never changes, for use on any thread."""
+        live = self._model.live()
+        return replace(live, bench=live.bench and live.bench.copy())
+
+    def report(self) -> Report:
+        return describe(self._model)
+
+    def digest(self) -> str:
+        """Return a hash of all that has been learned. It is equal for equal models."""
+        return storage.digest(self._model)
+
+    def to_bytes(self) -> bytes:
+        return storage.dump(self._model)
+
+    @classmethod
+    def from_bytes(cls, blob: bytes) -> Self:
+        """Raises `BadModel` for anything but the whole of what `to_bytes` returned."""
+        model, usual = storage.parse(blob), asdict(ModelSettings())
+        classifier = cls(**{k: v for k, v in asdict(model.settings).items() if v != usual[k]})
+        classifier._model = model
+        return classifier
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model. A crash part-way leaves any earlier file at `path` as it was."""
+        draft = Path(f"{os.fspath(path)}.{uuid.uuid4().hex}.part")
+        try:
+            with draft.open("xb") as file:
+                file.write(self.to_bytes())
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        return cls.from_bytes(Path(path).read_bytes())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_model": self.to_bytes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _model=storage.parse(state["_model"]))
+
+
+def _listed(name: str, values: Any, n_rows: int) -> list[Any]:
+    listed = values.tolist() if hasattr(values, "tolist") else list(values)
+    if len(listed) != n_rows:
+        raise ValueError(f"{name} has {len(listed):,} values for {n_rows:,} rows")
+    return listed

@@ -1,0 +1,63 @@
+"""The voters, lifted out of their pool: all that is needed to answer."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from billhook.core.batch import Rows
+from billhook.core.kernel import Doubles, Floats, Ints
+from billhook.core.members import Group
+from billhook.core.scorers import Scorers
+from billhook.core.vote import combine
+
+
+@dataclass
+class Panel:
+    """Groups that answer side by side. Scorers, if any, are first: the others read their scores."""
+
+    groups: list[Group]
+    score_columns: Ints
+    n_classes: int
+
+    def ids(self) -> Ints:
+        return np.concatenate([group.ids for group in self.groups])
+
+    def answers(self, rows: Rows) -> Floats:
+        """Return (members, rows, classes), and fill the score columns of `rows`."""
+        sizes = [len(group.ids) for group in self.groups]
+        out = np.empty((sum(sizes), len(rows), self.n_classes), np.float32)
+        first = 0
+        for group, size in zip(self.groups, sizes, strict=True):
+            group.predict(rows, out[first : first + size])
+            if isinstance(group, Scorers):
+                self._fill_scores(rows, out[first])
+            first += size
+        return out
+
+    def follow(self, rows: Rows, y: Ints, w: Floats) -> None:
+        for group in self.groups:
+            if isinstance(group, Scorers):
+                self._fill_scores(rows, group.follow(rows, y, w)[0])
+            else:
+                group.learn(rows, y, w)
+
+    def _fill_scores(self, rows: Rows, p: Floats) -> None:
+        shares = p[:, 1 : 1 + len(self.score_columns)].astype(np.float64)
+        rest = p.sum(axis=1, keepdims=True, dtype=np.float64) - shares
+        rows.x[:, self.score_columns] = np.log((shares + 1e-6) / (rest + 1e-6))
+
+
+@dataclass
+class Committee:
+    panel: Panel
+    weights: Doubles
+    """One for each member of the panel; 0 for one that only shares a group with a voter."""
+    power: float
+    majority: bool
+
+    def probabilities(self, rows: Rows) -> Doubles:
+        return combine(self.panel.answers(rows), self.weights, self.power, self.majority)
+
+    def copy(self) -> "Committee":
+        groups = [group.copy() for group in self.panel.groups]
+        return replace(self, panel=replace(self.panel, groups=groups))

@@ -1,0 +1,58 @@
+"""Tell when the error has risen, with River's ADWIN."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from river.drift import ADWIN
+
+MAX_INPUTS = 8_192
+QUIET_ROWS = 1_000
+"""A rise this soon after the last one is the same drift, still unfolding."""
+
+
+@dataclass
+class DriftWatch:
+    """ADWIN has no public state, so its inputs are kept and played to a new one on load."""
+
+    inputs: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, np.bool_))
+    since_rise: int = QUIET_ROWS
+
+    def __post_init__(self) -> None:
+        self._adwin = ADWIN()
+        for wrong in self.inputs.tolist():
+            self._adwin.update(wrong)
+
+    def watch(self, wrong: NDArray[np.bool_]) -> tuple[int, bool]:
+        """Take a chunk's errors. Return how many rows ago error rose (0 if it did not), and
+        whether that rise is a new drift."""
+        adwin, seen = self._adwin, len(self.inputs)
+        self.inputs = np.concatenate([self.inputs, wrong])
+        self.since_rise += len(wrong)
+        for place, error in enumerate(wrong.tolist()):
+            adwin.update(error)
+            if adwin.drift_detected:
+                return self._changed(seen + place + 1 - int(adwin.width))
+        if len(self.inputs) > MAX_INPUTS:
+            self._restart(self.inputs[-MAX_INPUTS // 2 :])
+        return 0, False
+
+    def _changed(self, cut: int) -> tuple[int, bool]:
+        # ADWIN drops old rows only until the rest agree, so its cut lies before the change.
+        inputs = self.inputs
+        lead = np.cumsum(inputs - inputs.mean())[:-1]
+        sizes = np.arange(1, len(inputs))
+        cut = (
+            int(np.argmax(np.abs(lead) / np.sqrt(sizes * (len(inputs) - sizes) + 16 * len(inputs))))
+            + 1
+        )
+        rose = inputs[cut:].mean() > inputs[:cut].mean()
+        self._restart(inputs[cut:])
+        if not rose:
+            return 0, False
+        is_new, self.since_rise = self.since_rise - len(self.inputs) >= QUIET_ROWS, 0
+        return len(self.inputs), is_new
+
+    def _restart(self, inputs: NDArray[np.bool_]) -> None:
+        self.inputs = inputs.copy()
+        self.__post_init__()

@@ -1,0 +1,177 @@
+"""Turn untidy records into a `Batch`: which values are numbers, which text, which missing."""
+
+import math
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from functools import lru_cache
+from hashlib import blake2b
+from itertools import accumulate
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from billhook.core.batch import Batch
+from billhook.core.limits import MAX_DEPTH, MAX_FIELDS, MAX_TEXT_CHARS
+from billhook.core.spelling import plain
+from billhook.core.tokens import tokenise
+from billhook.errors import BadRecord
+
+Features = Mapping[Any, Any]
+
+LARGEST = 1e30
+"""A number beyond this is missing, like infinity. Sums of smaller ones fit in 32 bits."""
+
+_SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(("nan", "inf", "infinity"), math.nan)
+_NESTED = (Mapping, list, tuple, set, frozenset, np.ndarray)
+_NO_TOKENS = np.zeros(0, np.uint32)
+_TOO_MANY = f"the record has more than {MAX_FIELDS:,} values"
+
+
+@lru_cache(maxsize=2**17, typed=True)
+def field_key(name: Any, parent: int = 0) -> int:
+    """Name a field by its path. `{"a": {"b": 1}}` and `{"a.b": 1}` have the same field."""
+    for part in str(name).split("."):
+        spelled = part.encode(errors="surrogatepass")
+        digest = blake2b(spelled, digest_size=4, salt=parent.to_bytes(4)).digest()
+        parent = int.from_bytes(digest) & ~3
+    return parent
+
+
+@lru_cache(maxsize=256)
+def _field_keys(names: tuple[Any, ...]) -> list[int]:
+    return [field_key(name) for name in names]
+
+
+class Encoder:
+    """Collects records one at a time. A bad record leaves no trace in the batch."""
+
+    def __init__(self) -> None:
+        self._starts, self._string_starts = [0], [0]
+        self._fields: list[int] = []
+        self._numbers: list[float] = []
+        self._strings: list[tuple[int, str]] = []
+        self._room = 0
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def add(self, record: Features) -> None:
+        first, first_string = self._starts[-1], self._string_starts[-1]
+        try:
+            self._add_record(record)
+        except BadRecord:
+            del self._fields[first:], self._numbers[first:], self._strings[first_string:]
+            raise
+        if len(self._strings) > first_string + 1:
+            self._strings[first_string:] = sorted(self._strings[first_string:])
+        self._starts.append(len(self._fields))
+        self._string_starts.append(len(self._strings))
+
+    def batch(self) -> Batch:
+        token_starts, tokens = np.array(self._string_starts), _NO_TOKENS
+        if self._strings:
+            fields, texts = zip(*self._strings, strict=True)
+            chars = "".join(texts).encode("utf-32-le", "surrogatepass")
+            token_starts, tokens = tokenise(
+                np.frombuffer(chars, np.uint32),
+                np.array([0, *accumulate(map(len, texts))]),
+                np.array(fields, np.uint32),
+                token_starts,
+            )
+        numbers = np.array(self._numbers, np.float32)
+        starts, keys = np.array(self._starts), np.array(self._fields, np.uint32)
+        return Batch(starts, keys, numbers, token_starts, tokens)
+
+    def _add_record(self, record: Features) -> None:
+        if type(record) is not dict and not isinstance(record, Mapping):
+            raise BadRecord(f"features must be a mapping, not {type(record).__name__}")
+        self._room = MAX_FIELDS - len(record)
+        if self._room < 0:
+            raise BadRecord(_TOO_MANY)
+        keys = _field_keys(tuple(record)) if len(record) <= 256 else map(field_key, record)
+        add_field, add_number = self._fields.append, self._numbers.append
+        for key, value in zip(keys, record.values(), strict=True):
+            if type(value) in (float, int) and -LARGEST < value < LARGEST:
+                add_field(key)
+                add_number(value)
+            else:
+                self._add_value(key, value, 1)
+
+    def _add_value(self, key: int, value: Any, depth: int) -> None:
+        if isinstance(value, str):
+            self._add_string(key, value)
+        elif value is None or value is pd.NA or value is pd.NaT:
+            pass
+        elif isinstance(value, Real | np.bool_ | Decimal):
+            self._add_number(key, float(value) if isinstance(value, Decimal) else value)
+        elif isinstance(value, _NESTED):
+            self._add_nested(key, value, depth + 1)
+        elif isinstance(value, bytes):
+            self._add_string(key, value.decode(errors="replace"))
+        else:
+            self._add_string(key, str(value))
+
+    def _add_number(self, key: int, value: Any) -> None:
+        if isinstance(value, np.generic):
+            value = float(value)
+        if -LARGEST < value < LARGEST:
+            self._fields.append(key)
+            self._numbers.append(float(value))
+
+    def _add_string(self, key: int, value: str) -> None:
+        # Cut twice: padding with invisible characters must not push the words out.
+        text = plain(value[: 8 * MAX_TEXT_CHARS]).strip()[:MAX_TEXT_CHARS]
+        number = _spelled_number(text) if len(text) <= 40 else None
+        if number is None:
+            self._strings.append((key, text))
+        else:
+            self._add_number(key, number)
+
+    def _add_nested(self, key: int, value: Any, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise BadRecord(f"the record is nested more than {MAX_DEPTH} deep")
+        if isinstance(value, np.ndarray):
+            value = value.ravel()
+        self._room -= len(value) - bool(len(value))
+        if self._room < 0:
+            raise BadRecord(_TOO_MANY)
+        if isinstance(value, Mapping):
+            for name, item in value.items():
+                self._add_value(field_key(name, key), item, depth)
+            return
+        items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
+        for place, item in enumerate(items):
+            # Strings and objects in a list are tags, in no order. Numbers are a vector, and whole
+            # ones may be tags too.
+            is_tag = isinstance(item, str | Mapping)
+            self._add_value(key if is_tag else field_key(place, key), item, depth)
+            if isinstance(item, int | np.integer) and -LARGEST < int(item) < LARGEST:
+                self._strings.append((key, str(item)))
+
+
+@lru_cache(maxsize=4096)
+def _spelled_number(text: str) -> float | None:
+    """Return the number that `text` spells, NaN if it spells a missing one, else None."""
+    if not text:
+        return math.nan
+    if text[0] not in "0123456789+-.":
+        return _SPELLED.get(text.lower())
+    try:
+        return None if "_" in text else float(text)
+    except ValueError:
+        return None
+
+
+def encode(records: Iterable[Features]) -> Batch:
+    encoder = Encoder()
+    for record in records:
+        encoder.add(record)
+    return encoder.batch()
+
+
+def check_features(record: Features) -> None:
+    """Raise `BadRecord` if a model would refuse these features for their depth or number."""
+    if len(record) > MAX_FIELDS or any(type(value) in (dict, list) for value in record.values()):
+        Encoder().add(record)

@@ -1,0 +1,202 @@
+"""Grow one decision tree.
+
+A tree is an array of nodes and an array of leaves (leaves, classes). A node with `column` -1 is a
+leaf, and `child` is its row among the leaves. Any other sends a row to node `child + 1` if
+`sign * x[column] > threshold`, and else to node `child`: so `sign` decides where NaN goes.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from billhook.core.kernel import Floats, Ints, kernel, scramble
+
+NODE = np.dtype([("column", "<i4"), ("child", "<i4"), ("threshold", "<f4"), ("sign", "<f4")])
+Nodes = NDArray[np.void]
+
+SPLIT_ROWS = 256
+"""A split is chosen on at most this many of a node's rows."""
+
+BINS = 16
+MAX_DEPTH = 40
+
+
+@kernel
+def _best_cut(
+    values: Floats, classes: Ints, weights: Floats, totals: Floats, counts: Floats, draw: np.uint64
+) -> tuple[float, float, bool]:
+    """Return the best cut's purity, its threshold, and whether missing values go above it.
+
+    Purity is the sum over both sides of (squared class weights / weight); -1 if nothing varies.
+    """
+    n, n_classes = len(values), len(totals)
+    # Bins span a dozen of the rows, not all: outliers then fall in the end bins.
+    low, high = np.float32(np.inf), np.float32(-np.inf)
+    i, gaps = np.int64(draw >> np.uint64(40)) % n, False
+    for seen in range(n):
+        if seen >= 12 and low < high:
+            break
+        i = i + 1 if i + 1 < n else 0
+        low = values[i] if values[i] < low else low
+        high = values[i] if values[i] > high else high
+        gaps |= values[i] != values[i]
+    if not (low < high or (gaps and low == high)):
+        return -1.0, 0.0, False
+    n_bins = min(BINS, 2 + n // 2)
+    width = max(
+        (high - low) / np.float32(n_bins - 1), abs(low) * np.float32(1e-6) + np.float32(1e-30)
+    )
+    origin = low - width * np.float32(0.05 + 0.9 * (draw & np.uint64(255)) / 255)
+    missing_above = draw & np.uint64(256) != 0
+    # Bin 0 and the last bin are for missing values alone.
+    for j in range((n_bins + 2) * n_classes):
+        counts[j] = 0
+    per_width, missing_bin = np.float32(1) / width, n_bins + 1 if missing_above else 0
+    for i in range(n):
+        place = min(max((values[i] - origin) * per_width, np.float32(0)), np.float32(n_bins - 1))
+        b = np.int64(place) + 1 if values[i] == values[i] else missing_bin
+        counts[b * n_classes + classes[i]] += weights[i]
+    total = np.float32(0)
+    for c in range(n_classes):
+        total += totals[c]
+    best, best_bin = np.float32(-1), 0
+    for b in range(n_bins + 1):
+        below, pure_below, pure_above = np.float32(0), np.float32(0), np.float32(0)
+        for c in range(n_classes):
+            count = counts[b * n_classes + c]
+            counts[(b + 1) * n_classes + c] += count
+            below += count
+            pure_below += count * count
+            pure_above += (totals[c] - count) * (totals[c] - count)
+        if min(below, total - below) > np.float32(1e-4) * total:
+            purity = pure_below / below + pure_above / (total - below)
+            if purity > best:
+                best, best_bin = purity, b
+    if best_bin == 0 or best_bin == n_bins:
+        return best, -np.inf if best_bin == 0 else np.inf, missing_above
+    return best, origin + width * np.float32(best_bin), missing_above
+
+
+@kernel
+def _partition(
+    x: Floats, slots: Ints, spare: Ints, column: int, threshold: float, missing_above: bool
+) -> tuple[int, float, bool]:
+    """Put the slots below the cut first, in their order. Return their number and the final cut."""
+    n_below = n_above = n_missing = 0
+    floor, ceiling = np.float32(-np.inf), np.float32(np.inf)
+    for slot in slots:
+        value = x[slot, column]
+        above = (value > threshold) | (missing_above & (value != value))
+        n_missing += value != value
+        ceiling = value if (value > threshold) & (value < ceiling) else ceiling
+        floor = value if (value <= threshold) & (value > floor) else floor
+        spare[n_above] = slots[n_below] = slot
+        n_above += above
+        n_below += not above
+    for i in range(n_above):
+        slots[n_below + i] = spare[i]
+    middle = floor / np.float32(2) + ceiling / np.float32(2)
+    if floor < middle < ceiling:
+        threshold = middle
+    return n_below, threshold, missing_above if n_missing else n_above > n_below
+
+
+@kernel
+def grow(
+    x: Floats,
+    y: Ints,
+    w: Floats,
+    slots: Ints,
+    n_classes: int,
+    n_tries: int,
+    min_rows: int,
+    smoothing: float,
+    seed: int,
+    gains: Floats,
+) -> tuple[Nodes, Floats]:
+    """Grow a tree on the rows `slots`, which it reorders, and add each column's gain to `gains`.
+
+    `slots` must be in random order, but for rows that every split should see, which go first.
+    Each node of `min_rows` or more tries `n_tries` columns that vary. A node's estimate is its
+    class weights plus `smoothing` times its parent's estimate.
+    """
+    n_columns = x.shape[1]
+    nodes = np.empty(2 * len(slots) + 1, NODE)
+    leaves = np.empty((len(slots) + 1, n_classes), np.float32)
+    estimates = np.empty((MAX_DEPTH + 2, n_classes), np.float32)
+    for c in range(n_classes):
+        estimates[0, c] = 1 / n_classes
+    columns, spare = np.arange(n_columns), np.empty(len(slots) + 1, np.int64)
+    values, weights = np.empty(SPLIT_ROWS, np.float32), np.empty(SPLIT_ROWS, np.float32)
+    classes, renamed = np.empty(SPLIT_ROWS, np.int64), np.empty(n_classes, np.int64)
+    totals, counts = np.empty(n_classes, np.float32), np.empty((BINS + 2) * n_classes, np.float32)
+    # A node to do is (node, first, stop, depth, how many of `columns` are known to be constant).
+    todo = np.zeros((MAX_DEPTH + 2, 5), np.int64)
+    todo[0, 2] = len(slots)
+    n_todo, n_nodes, n_leaves, draw = 1, 1, 0, np.uint64(seed)
+    while n_todo:
+        n_todo -= 1
+        at, first, stop = todo[n_todo, 0], todo[n_todo, 1], todo[n_todo, 2]
+        depth, n_constant = todo[n_todo, 3], todo[n_todo, 4]
+        rows, estimate, total = slots[first:stop], estimates[depth + 1], np.float32(smoothing)
+        for c in range(n_classes):
+            estimate[c], totals[c], renamed[c] = smoothing * estimates[depth, c], 0, -1
+        for slot in rows:
+            estimate[y[slot]] += w[slot]
+            total += w[slot]
+        for c in range(n_classes):
+            estimate[c] /= total
+
+        # Number only the classes present, so that deep nodes cost the same however many there are.
+        n, n_present, weight, purity = min(len(rows), SPLIT_ROWS), 0, np.float32(0), np.float32(0)
+        for i in range(n):
+            if renamed[y[rows[i]]] < 0:
+                renamed[y[rows[i]]] = n_present
+                n_present += 1
+            classes[i], weights[i] = renamed[y[rows[i]]], w[rows[i]]
+            totals[classes[i]] += weights[i]
+            weight += weights[i]
+        for c in range(n_present):
+            purity += totals[c] * totals[c] / weight
+
+        best, column, threshold, missing_above = purity * 1.000001, -1, 0.0, False
+        tried, splittable = n_constant, n_present > 1 and n >= min_rows and depth < MAX_DEPTH
+        while splittable and tried < n_columns and tried - n_constant < n_tries:
+            draw = scramble(draw)
+            pick = tried + np.int64((draw >> np.uint64(12)) & np.uint64(0xFFFFFF)) % (
+                n_columns - tried
+            )
+            candidate = columns[pick]
+            columns[pick], columns[tried] = columns[tried], candidate
+            for i in range(n):
+                values[i] = x[rows[i], candidate]
+            cut = _best_cut(values[:n], classes, weights, totals[:n_present], counts, draw)
+            if cut[0] < 0 and n == len(rows):
+                columns[tried], columns[n_constant] = columns[n_constant], candidate
+                n_constant += 1
+            elif cut[0] > best:
+                best, column, threshold, missing_above = cut[0], candidate, cut[1], cut[2]
+            tried += 1
+
+        n_below = 0
+        if column >= 0:
+            n_below, threshold, missing_above = _partition(
+                x, rows, spare, column, threshold, missing_above
+            )
+        node = nodes[at]
+        if n_below == 0 or n_below == len(rows):
+            node.column, node.child, node.threshold, node.sign = -1, n_leaves, 0, 0
+            for c in range(n_classes):
+                leaves[n_leaves, c] = estimate[c]
+            n_leaves += 1
+            continue
+        gains[column] += (best - purity) * len(rows) / n
+        sign = -1 if missing_above else 1
+        node.column, node.child, node.threshold, node.sign = column, n_nodes, sign * threshold, sign
+        for above in range(2):
+            todo[n_todo, 0] = n_nodes + (above ^ missing_above)
+            todo[n_todo, 1] = first + n_below if above else first
+            todo[n_todo, 2] = stop if above else first + n_below
+            todo[n_todo, 3], todo[n_todo, 4] = depth + 1, n_constant
+            n_todo += 1
+        n_nodes += 2
+    return nodes[:n_nodes].copy(), leaves[:n_leaves].copy()

@@ -1,0 +1,72 @@
+"""Check labelled records one by one, and gather the good ones into a chunk."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from billhook.core.batch import Batch, joined
+from billhook.core.chunk import Chunk
+from billhook.core.features import Encoder, Features, field_key
+from billhook.core.labels import check_label, check_weight, label_key
+from billhook.core.model import Model
+from billhook.core.report import Refusal
+from billhook.errors import BadRecord
+
+
+def admit(
+    model: Model,
+    features: Batch | Sequence[Features],
+    labels: Sequence[Any],
+    weights: Sequence[Any] | None,
+) -> tuple[Chunk, list[Refusal]]:
+    """Return the records that `model` can learn, and note their new classes in it."""
+    records, encoder = None if isinstance(features, Batch) else features, Encoder()
+    classes, n_classes = model.classes, len(model.classes)
+    kept, y, w, refusals = [], [], [], []
+    for place, label in enumerate(labels):
+        try:
+            number = classes.find(label)
+            weight = 1.0 if weights is None else check_weight(weights[place])
+            if not weight:
+                model.weightless_rows += 1
+                continue
+            if records is not None:
+                encoder.add(records[place])
+        except BadRecord as error:
+            refusals.append(Refusal(place, str(error)))
+            continue
+        if number == n_classes:
+            classes.add(label)
+            n_classes += 1
+        kept.append(place)
+        y.append(number)
+        w.append(weight)
+
+    origins = [-1] * len(kept)
+    if records is not None and model.settings.specialists and model.settings.specialist_field:
+        origins = [_origin(model, records[place]) for place in kept]
+    batch = _rows_of(features, kept) if isinstance(features, Batch) else encoder.batch()
+    return Chunk(batch, np.array(y, np.int64), np.array(w), np.array(origins, np.int64)), refusals
+
+
+def _rows_of(batch: Batch, kept: list[int]) -> Batch:
+    if len(kept) == len(batch):
+        return batch
+    return joined([batch.slice(0, 0), *(batch.slice(place, place + 1) for place in kept)])
+
+
+def _origin(model: Model, record: Features) -> int:
+    """Return the specialist that the record's field names, or -1 if it names none."""
+    path, value = model.settings.specialist_field, record
+    for part in [path] if path in record else path.split("."):
+        value = value.get(part) if isinstance(value, Mapping) else None  # type: ignore[assignment]
+    try:
+        key = field_key(label_key(check_label(value)))
+    except BadRecord:
+        return -1
+    if key not in model.origins and len(model.origins) < model.settings.specialists:
+        model.origins.append(key)
+    if key in model.origins:
+        return model.origins.index(key)
+    return (key >> 2) % model.settings.specialists

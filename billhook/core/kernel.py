@@ -1,0 +1,49 @@
+"""How the core's loops are compiled, and the array types that they pass."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Keys = NDArray[np.uint32]
+
+# Sums may be reordered so that they vectorise, but NaN keeps its meaning: it marks a missing value.
+kernel: Any = njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"}
+)
+
+
+@kernel
+def scramble(value: np.uint64) -> np.uint64:
+    """Spread every bit of `value` over the whole word. It serves as hash and as generator."""
+    value = (value ^ (value >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
+    value = (value ^ (value >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+    return value ^ (value >> np.uint64(32))
+
+
+@kernel
+def softmax(scores: Floats) -> None:
+    """Turn scores into probabilities, in place."""
+    top = scores[0]
+    for c in range(len(scores)):
+        top = max(top, scores[c])
+    total = np.float32(0)
+    for c in range(len(scores)):
+        # The floor keeps later products clear of subnormal numbers, which are very slow.
+        scores[c] = np.exp(max(scores[c] - top, np.float32(-20)))
+        total += scores[c]
+    for c in range(len(scores)):
+        scores[c] /= total
+
+
+def widened(array: NDArray[Any], size: int, axis: int = -1, fill: float = 0) -> NDArray[Any]:
+    """Return `array` padded with `fill` to `size` along `axis`; itself, if it is that large."""
+    if array.shape[axis] >= size:
+        return array
+    shape = list(array.shape)
+    shape[axis] = size - shape[axis]
+    return np.concatenate([array, np.full(shape, fill, array.dtype)], axis=axis)

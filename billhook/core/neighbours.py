@@ -1,0 +1,158 @@
+"""Nearest neighbours among recent rows. One scan, from new to old, serves a member at each reach."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from billhook.core.batch import Rows
+from billhook.core.kernel import Floats, Ints, kernel, widened
+from billhook.core.scale import Scale, standard
+from billhook.core.window import Window
+
+REACHES = np.array([150, 600, 2_000])
+"""Rows that each member looks back. The last also sees the rows remembered for rare classes."""
+
+NEAREST = 8
+MAX_COLUMNS = 48
+STRESS = 0.5
+AGE = 0.001
+
+
+def _no_floats() -> Floats:
+    return np.zeros(0, np.float32)
+
+
+@dataclass
+class Neighbours:
+    ids: Ints
+    columns: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    metric: Floats = field(default_factory=lambda: np.zeros((3, 0), np.float32))
+    """For each of `columns`: its centre, its factor, and its weight in the distance."""
+    points: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    """(columns, room): the first `held` are rows, oldest first."""
+    y: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    w: Floats = field(default_factory=_no_floats)
+    held: int = 0
+
+    def refill(self, window: Window, scale: Scale, importance: Floats) -> None:
+        """Start again from the window, weighing columns by what the trees found them worth."""
+        columns = np.sort(np.argsort(-importance, kind="stable")[:MAX_COLUMNS])
+        stress = (importance[columns] / (importance.max(initial=0) + 1e-9) + 1e-3) ** STRESS
+        self.columns = columns
+        self.metric = np.stack([scale.centre[columns], scale.factor[columns], stress])
+        slots = window.recent(int(REACHES[-1]))
+        slots = np.concatenate([window.top_up(slots, NEAREST, repeat=False)[::-1], slots])
+        self.points = np.zeros((len(columns), len(slots)), np.float32)
+        self.y, self.w, self.held = window.y[slots], window.w[slots], len(slots)
+        _place(window.x, slots, columns, self.metric, self.points, 0)
+
+    def resize(self, n_columns: int, n_classes: int) -> None:
+        """New columns wait for the next refill."""
+
+    def predict(self, rows: Rows, out: Floats) -> None:
+        _predict(
+            rows.x,
+            self.columns,
+            self.metric,
+            self.points,
+            self.y,
+            self.w,
+            self.held,
+            REACHES,
+            AGE,
+            out,
+        )
+
+    def learn(self, rows: Rows, y: Ints, w: Floats) -> None:
+        first, self.held = self.held, self.held + len(y)
+        if self.held > len(self.y):
+            room = self.held + 128
+            self.points, self.y, self.w = (widened(a, room) for a in (self.points, self.y, self.w))
+        self.y[first : self.held], self.w[first : self.held] = y, w
+        _place(rows.x, np.arange(len(y)), self.columns, self.metric, self.points, first)
+
+    def copy(self) -> "Neighbours":
+        return replace(self, points=self.points.copy(), y=self.y.copy(), w=self.w.copy())
+
+
+@kernel
+def _place(
+    x: Floats, rows: Ints, columns: Ints, metric: Floats, points: Floats, first: int
+) -> None:
+    for f in range(len(columns)):
+        line = points[f, first : first + len(rows)]
+        for i in range(len(rows)):
+            line[i] = x[rows[i], columns[f]]
+        centre, factor, stress = metric[0, f], metric[1, f], metric[2, f]
+        for i in range(len(rows)):
+            line[i] = standard(line[i], centre, factor) * stress
+
+
+@kernel
+def _predict(
+    x: Floats,
+    columns: Ints,
+    metric: Floats,
+    points: Floats,
+    y: Ints,
+    w: Floats,
+    held: int,
+    reaches: Ints,
+    age: float,
+    out: Floats,
+) -> None:
+    distances = np.empty(held, np.float32)
+    nearest, who = np.empty(NEAREST, np.float32), np.empty(NEAREST, np.int64)
+    for r in range(len(x)):
+        for i in range(held):
+            distances[i] = 0
+        for f in range(len(columns)):
+            value = x[r, columns[f]]
+            if value == value:
+                z = standard(value, metric[0, f], metric[1, f]) * metric[2, f]
+                for i in range(held):
+                    distances[i] += (points[f, i] - z) * (points[f, i] - z)
+        for i in range(held):
+            distances[i] = (distances[i] + np.float32(1e-6)) * (
+                np.float32(1) + np.float32(age) * np.float32(held - i)
+            )
+        for k in range(NEAREST):
+            nearest[k], who[k] = np.inf, -1
+        stop = held
+        for member in range(len(reaches)):
+            start = max(0, held - reaches[member]) if member + 1 < len(reaches) else 0
+            _scan(distances, start, stop, nearest, who)
+            stop = start
+            _vote(nearest, who, y, w, out[member, r])
+
+
+@kernel
+def _scan(distances: Floats, start: int, stop: int, nearest: Floats, who: Ints) -> None:
+    """Merge rows `start:stop` into the sorted list of the nearest. The newer wins a tie."""
+    worst = nearest[NEAREST - 1]
+    for i in range(stop - 1, start - 1, -1):
+        distance = distances[np.uint64(i)]
+        if distance < worst:
+            k = NEAREST - 1
+            while k and nearest[k - 1] > distance:
+                nearest[k], who[k] = nearest[k - 1], who[k - 1]
+                k -= 1
+            nearest[k], who[k], worst = (
+                distance,
+                i,
+                nearest[NEAREST - 1] if k < NEAREST - 1 else distance,
+            )
+
+
+@kernel
+def _vote(nearest: Floats, who: Ints, y: Ints, w: Floats, p: Floats) -> None:
+    total = np.float32(1e-6)
+    for c in range(len(p)):
+        p[c] = total / len(p)
+    for k in range(NEAREST):
+        if who[k] >= 0:
+            say = w[who[k]] * (nearest[0] / nearest[k]) ** 2
+            p[y[who[k]]] += say
+            total += say
+    for c in range(len(p)):
+        p[c] /= total

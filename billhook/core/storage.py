@@ -1,0 +1,103 @@
+"""A model as bytes: a JSON tree of its dataclasses, their arrays, and a checksum. No pickle.
+
+    "BILLHOOK" | version, 4 bytes | header length, 4 bytes | header | arrays | SHA-256 of all before
+
+Numbers are little-endian. The header gives each object's class and fields, and each array's type
+and shape; the arrays follow in the header's order. Changing a stored class changes the format.
+"""
+
+import hashlib
+import json
+import math
+import struct
+from dataclasses import fields, is_dataclass
+from typing import Any, get_args, get_type_hints
+
+import numpy as np
+
+from billhook.core.grow import NODE
+from billhook.core.model import Model
+from billhook.errors import BadModel, NewerModel
+
+VERSION = 1
+_MAGIC = b"BILLHOOK"
+_PREFIX = struct.Struct("<8sII")
+_CHECKSUM_BYTES = 32
+_DTYPES = {name: np.dtype(name) for name in ("|b1", "|u1", "<u4", "<i8", "<f4", "<f8")}
+_DTYPES[NODE.str] = NODE
+
+
+def _reachable(kind: Any) -> dict[str, Any]:
+    """Return the dataclasses that a value of this type can hold. No others are ever built."""
+    stored = {kind.__name__: kind} if isinstance(kind, type) and is_dataclass(kind) else {}
+    for inner in get_type_hints(kind).values() if stored else get_args(kind):
+        stored |= _reachable(inner)
+    return stored
+
+
+_CLASSES = _reachable(Model)
+
+
+def _describe(value: Any, arrays: list[Any]) -> Any:
+    if isinstance(value, np.ndarray):
+        arrays.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
+        return {"array": value.dtype.str, "shape": value.shape}
+    if is_dataclass(value):
+        parts = {part.name: _describe(getattr(value, part.name), arrays) for part in fields(value)}
+        return {"class": type(value).__name__, "fields": parts}
+    if isinstance(value, list):
+        return [_describe(item, arrays) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _parts(model: Model) -> tuple[list[Any], bytes]:
+    arrays: list[Any] = []
+    header = json.dumps(_describe(model.canonical(), arrays), separators=(",", ":")).encode()
+    parts = [_PREFIX.pack(_MAGIC, VERSION, len(header)), header, *arrays]
+    checksum = hashlib.sha256()
+    for part in parts:
+        checksum.update(part)
+    return parts, checksum.digest()
+
+
+def digest(model: Model) -> str:
+    return _parts(model)[1].hex()
+
+
+def dump(model: Model) -> bytes:
+    parts, checksum = _parts(model)
+    return b"".join([*parts, checksum])
+
+
+def parse(blob: bytes) -> Model:
+    if len(blob) < _PREFIX.size + _CHECKSUM_BYTES or not blob.startswith(_MAGIC):
+        raise BadModel("this is not a billhook model")
+    body = memoryview(blob)[:-_CHECKSUM_BYTES]
+    if hashlib.sha256(body).digest() != blob[-_CHECKSUM_BYTES:]:
+        raise BadModel("the model is damaged or cut short: its checksum does not match")
+    _, version, header_bytes = _PREFIX.unpack_from(body)
+    if version > VERSION:
+        raise NewerModel(
+            f"the model has format {version}, and this billhook reads up to {VERSION}; upgrade billhook"
+        )
+    offset = _PREFIX.size + header_bytes
+
+    def build(node: Any) -> Any:
+        nonlocal offset
+        if isinstance(node, list):
+            return [build(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if "class" in node:
+            return _CLASSES[node["class"]](**{k: build(v) for k, v in node["fields"].items()})
+        array = np.frombuffer(body, _DTYPES[node["array"]], math.prod(node["shape"]), offset)
+        offset += array.nbytes
+        return array.reshape(node["shape"]).copy()
+
+    try:
+        model = build(json.loads(bytes(body[_PREFIX.size : offset])))
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+        raise BadModel("the model's contents do not follow its format") from error
+    if not isinstance(model, Model):
+        raise BadModel("the model's contents do not follow its format")
+    return model

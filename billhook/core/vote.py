@@ -1,0 +1,77 @@
+"""How the voters' answers become one: their weights, and the power that calibrates the result."""
+
+import numpy as np
+
+from billhook.core.kernel import Doubles, Floats, Ints, kernel
+
+RIDGE = 0.03
+FLOOR = 1e-4
+"""Spread over the classes before calibration, so that no answer is certain."""
+
+
+def voter_weights(products: Doubles) -> Doubles:
+    """Return the weights, summing to 1, that minimise w'Gw, drawn a little toward equal ones."""
+    ridge = RIDGE * products.diagonal().min() + 1e-9
+    return _simplex_minimum(products + ridge * np.eye(len(products)))
+
+
+@kernel
+def _simplex_minimum(matrix: Doubles) -> Doubles:
+    """Move weight from the steepest member to the flattest, until the slopes are level."""
+    n = len(matrix)
+    weights, slopes = np.full(n, 1 / n), np.zeros(n)
+    for i in range(n):
+        for j in range(n):
+            slopes[i] += matrix[i, j] / n
+    for _ in range(30 * n):
+        give, take = -1, 0
+        for i in range(n):
+            take = i if slopes[i] < slopes[take] else take
+            give = i if weights[i] > 0 and (give < 0 or slopes[i] > slopes[give]) else give
+        gap = slopes[give] - slopes[take]
+        if gap <= 1e-5 * slopes[give]:
+            break
+        curve = matrix[give, give] + matrix[take, take] - 2 * matrix[give, take]
+        step = min(weights[give], gap / curve)
+        weights[give] -= step
+        weights[take] += step
+        for i in range(n):
+            slopes[i] += step * (matrix[take, i] - matrix[give, i])
+    return weights
+
+
+@kernel
+def combine(answers: Floats, weights: Doubles, power: float, majority: bool) -> Doubles:
+    """Return (rows, classes) from `answers` (members, rows, classes).
+
+    With `majority`, each member gives all its weight to its likeliest class.
+    """
+    n_members, n_rows, n_classes = answers.shape
+    p = np.zeros((n_rows, n_classes))
+    for m in range(n_members):
+        for r in range(n_rows if weights[m] else 0):
+            best = 0
+            for c in range(n_classes):
+                if majority:
+                    best = c if answers[m, r, c] > answers[m, r, best] else best
+                else:
+                    p[r, c] += weights[m] * answers[m, r, c]
+            p[r, best] += weights[m] * majority
+    for r in range(n_rows):
+        total = 0.0
+        for c in range(n_classes):
+            p[r, c] = (p[r, c] + FLOOR / n_classes) ** power
+            total += p[r, c]
+        for c in range(n_classes):
+            p[r, c] /= total
+    return p
+
+
+def recalibrated(power: float, p: Doubles, y: Ints, w: Floats) -> float:
+    """Take a small step on `power` toward the least log loss of `p`, which was made with it."""
+    logs = np.log(p)
+    expected = (p * logs).sum(axis=1)
+    slope = w @ (logs[np.arange(len(y)), y] - expected)
+    curve = w @ ((p * logs * logs).sum(axis=1) - expected * expected)
+    step = slope / (curve + 100)
+    return float(np.clip(power * np.exp(np.clip(step, -0.1, 0.1)), 0.3, 4))
