@@ -15,8 +15,8 @@ from billhook.policies.arrays import Floats
 
 RANK = 8
 SWEEPS = 50
-_OVERSHOOT = 0.5
-"""Turning past the best direction speeds convergence. From about 0.8 it diverges."""
+_OVERSHOOT = 0.3
+"""Turning past the best direction speeds convergence. From about 0.5 it can oscillate."""
 _PENALTY = 2.0
 """The weight of the size constraint, relative to the mean force on a vector."""
 
@@ -32,17 +32,25 @@ def solve(
     # The noise also lifts a start that has collapsed to a lower rank, which no step could leave.
     start = warm + 0.03 * rng.standard_normal((n, RANK))
     start /= np.linalg.norm(start, axis=1, keepdims=True)
-    # While the sizes add up, what all members share is a constant. It would swamp the rest.
-    means = matrix.mean(axis=1)
-    means -= means.mean()
+    # Given the size constraint, a member's mean tie to the others is a linear term. Left among
+    # the ties it would swamp them. The diagonal is linear too, and must stay out of that mean:
+    # a strong one would turn every tie negative, and cancel the penalty on the size.
+    means = (matrix.sum(axis=1) - matrix.diagonal()) / (n - 1)
     ties = matrix - means[:, None]
-    ties -= means + matrix.mean()
+    ties -= means - means.mean()
+    own, linear = ties.diagonal().copy(), ties.sum(axis=1) + 2 * k * means
     np.fill_diagonal(ties, 0.0)
     pulls = np.ascontiguousarray(start.T @ ties)
-    pulls[0] += 2 * k * means
+    pulls[0] += linear - linear.mean()
     multipliers = np.zeros(n)
-    _sweep(ties, start, pulls, k, sweeps, multipliers)
-    return start, multipliers + matrix.diagonal() - 2 * means - matrix.mean()
+    _sweep(ties, start, pulls, _price(start, pulls.T), k, sweeps, multipliers)
+    return start, multipliers + own
+
+
+def _price(vectors: Floats, pulls: Floats) -> Floats:
+    """The size constraint's multiplier that leaves the least force to turn these vectors."""
+    turning = pulls.sum(axis=0) - (pulls * vectors).sum(axis=1) @ vectors
+    return np.linalg.solve(vectors.T @ vectors - len(vectors) * np.eye(RANK), turning)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -50,13 +58,14 @@ def _sweep(
     ties: Floats,
     vectors: Floats,
     pulls: Floats,
+    price: Floats,
     k: int,
     sweeps: int,
     multipliers: Floats,
 ) -> None:
     """Turn `vectors` in place, and keep `pulls` (RANK, members), the gradient, up to date."""
     n = len(ties)
-    excess, price, slope = np.zeros(RANK), np.zeros(RANK), np.zeros(RANK)
+    excess, slope = np.zeros(RANK), np.zeros(RANK)
     excess[0] = n - 2 * k
     force = 0.0
     for i in range(n):

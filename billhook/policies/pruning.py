@@ -153,7 +153,7 @@ def _classes(
 ) -> tuple[Ints, Ints]:
     """Number the classes in `votes` and `labels`. Without votes, 1 stands for wrong."""
     rows, n = errors.shape[:2]
-    said = (np.abs(np.atleast_3d(errors)) >= 0.5).any(axis=2).astype(np.int64)
+    said = np.where(np.abs(np.atleast_3d(errors)).max(axis=2) >= 0.5, 1, 0)
     if labels is None:
         return said, np.zeros(rows, dtype=np.int64)
     import pandas as pd

@@ -26,7 +26,8 @@ def solve(matrix: Floats, k: int, rng: np.random.Generator, warm: Floats) -> tup
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         problem = cp.Problem(objective, [lifted[0, 0] == 1, binary, sized])
         problem.solve(solver=cp.SCS, max_iters=MAX_ITERATIONS)
-    return factor(x.value, products.value), scale * np.asarray(binary.dual_value)
+    vectors = factor(np.asarray(x.value), np.asarray(products.value))
+    return vectors, scale * np.asarray(binary.dual_value)
 
 
 def factor(x: Floats, products: Floats) -> Floats:

@@ -35,7 +35,8 @@ def fit(
     """
     colours = np.array(colours, dtype=np.int64)
     count = max(specialists or 0, int(colours.max()) + 1)
-    return ROUTERS[name].fit(_finite(X), colours, seed, count)
+    # With no columns there is no tree to grow, and every router answers by the subsets' sizes.
+    return ROUTERS[name if X.shape[1] else "bayes"].fit(_finite(X), colours, seed, count)
 
 
 @dataclass(frozen=True)
