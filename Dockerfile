@@ -1,0 +1,22 @@
+FROM python:3.13-slim-bookworm AS build
+WORKDIR /src
+RUN python -m venv /opt/billhook
+# Dependencies have a layer of their own, so that a change to the code does not fetch them again.
+COPY pyproject.toml requirements.txt ./
+RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > needed.txt \
+    && /opt/billhook/bin/pip install --no-cache-dir --constraint requirements.txt --requirement needed.txt
+COPY . .
+# numba ties its cache to each source file's exact time, and image layers keep only whole seconds.
+RUN /opt/billhook/bin/pip install --no-cache-dir --constraint requirements.txt '.[avro]' \
+    && find /opt/billhook/lib/*/site-packages/billhook -name '*.py' -exec touch -d "@$(date +%s)" {} +
+
+FROM python:3.13-slim-bookworm
+RUN useradd --uid 10001 --create-home billhook && install -d -o billhook /var/lib/billhook
+COPY --from=build /opt/billhook /opt/billhook
+ENV PATH=/opt/billhook/bin:$PATH NUMBA_CACHE_DIR=/home/billhook/kernels PYTHONUNBUFFERED=1
+USER 10001
+WORKDIR /var/lib/billhook
+RUN ["python", "-c", "from billhook.core.warmup import compile_kernels; compile_kernels()"]
+EXPOSE 8000
+ENTRYPOINT ["billhook"]
+CMD ["run", "--host", "0.0.0.0"]

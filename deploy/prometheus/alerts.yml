@@ -1,0 +1,63 @@
+# Sums are by job, since a tenant may move between the daemons of a group.
+groups:
+  - name: billhook
+    rules:
+      - alert: BillhookErrorRising
+        expr: |
+          sum by (job, tenant) (increase(billhook_wrong_total[10m]))
+            / (sum by (job, tenant) (increase(billhook_scored_total[10m])) > 200)
+          > 0.02 + 1.5 * (
+            sum by (job, tenant) (increase(billhook_wrong_total[6h] offset 10m))
+              / sum by (job, tenant) (increase(billhook_scored_total[6h] offset 10m))
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tenant {{ $labels.tenant }} errs on {{ $value | humanizePercentage }} of records, well above its usual rate"
+
+      - alert: BillhookLagging
+        expr: sum by (job) (billhook_consumer_lag + billhook_backlog_records) > 10000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize }} messages and records are waiting to be learned"
+
+      - alert: BillhookLearnerStalled
+        expr: |
+          sum by (job) (billhook_consumer_lag + billhook_backlog_records) > 0
+          and sum by (job) (rate(billhook_records_total{outcome=~"learned|dead|duplicate"}[5m])) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Records are waiting and none is being learned; /readyz may say why
+
+      - alert: BillhookCheckpointStale
+        expr: billhook_checkpoint_age_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has changes that no checkpoint holds, so a restart will be slow"
+
+      - alert: BillhookDeadLetters
+        expr: sum by (job) (increase(billhook_records_total{outcome="dead"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Records were set aside; /v1/dead-letters gives the reasons
+
+      - alert: BillhookLabelsDriedUp
+        expr: |
+          sum by (job) (increase(billhook_records_total{outcome="accepted"}[1h])) == 0
+          and sum by (job) (billhook_tenants) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No label has arrived for an hour, so the models cannot follow drift
+
+      - alert: BillhookNotReady
+        expr: |
+          billhook_ready == 0
+          or (up{job=~"billhook.*"} == 0 and on (job, instance) max_over_time(billhook_ready[1d]))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is down or not ready"
