@@ -6,8 +6,9 @@ import shutil
 import sqlite3
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
+from gzip import GzipFile
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -34,7 +35,7 @@ from billhook.connectors.sources import (
 from billhook.connectors.tables import read_table
 from billhook.errors import BadRecord
 
-__all__ = ["BadFile", "FileOptions", "numbered_records", "read_records", "shuffled"]
+__all__ = ["BadFile", "FileOptions", "labelled_records", "numbered_records", "read_records"]
 
 MAX_ARRAY_BYTES = 256 * 2**20
 _PARQUET_CELLS = 200_000
@@ -58,8 +59,7 @@ def read_records(
     Without it, the first such record is a `BadFile`.
     """
     with open_source(path, layout, options or FileOptions(), reject or _stop) as source:
-        records = numbered_records(source)
-        for _, record in records if shuffle_seed is None else shuffled(records, shuffle_seed):
+        for _, record in numbered_records(source, shuffle_seed):
             yield record
 
 
@@ -67,8 +67,9 @@ def _stop(line: int, reason: str) -> None:
     raise BadFile(f"line {line}: {reason}")
 
 
-def numbered_records(source: Source) -> Iterator[Numbered]:
-    return labelled_records(READERS[source.format](source), source)
+def numbered_records(source: Source, shuffle_seed: int | None = None) -> Iterator[Numbered]:
+    records = labelled_records(READERS[source.format](source), source)
+    return records if shuffle_seed is None else _shuffled(records, shuffle_seed, source)
 
 
 def labelled_records(objects: Iterable[tuple[int, Any]], source: Source) -> Iterator[Numbered]:
@@ -85,15 +86,16 @@ def labelled_records(objects: Iterable[tuple[int, Any]], source: Source) -> Iter
             yield line, record
 
 
-def shuffled(records: Iterable[Numbered], seed: int) -> Iterator[Numbered]:
+def _shuffled(records: Iterable[Numbered], seed: int, source: Source) -> Iterator[Numbered]:
     """Shuffle the whole stream. SQLite sorts in a temporary file, so memory stays bounded."""
     draw = random.Random(seed).random
     with closing(sqlite3.connect("", check_same_thread=False)) as spool:
         spool.execute("CREATE TABLE records (place REAL, line INTEGER, record BLOB)")
         rows = ((draw(), line, to_json(tuple(record))) for line, record in records)
         try:
-            spool.executemany("INSERT INTO records VALUES (?, ?, ?)", rows)
-            for line, record in spool.execute("SELECT line, record FROM records ORDER BY place"):
+            total = spool.executemany("INSERT INTO records VALUES (?, ?, ?)", rows).rowcount
+            mixed = spool.execute("SELECT line, record FROM records ORDER BY place")
+            for line, record in source.counted(mixed, total):
                 yield line, Record(*orjson.loads(record))
         except sqlite3.OperationalError as error:
             raise BadFile(f"cannot shuffle in the temporary folder (TMPDIR): {error}") from None
@@ -145,10 +147,13 @@ def _array_texts(text: bytes) -> Iterator[tuple[int, bytes]]:
 def _parquet_objects(source: Source) -> Iterator[tuple[int, Any]]:
     import pyarrow
 
-    with TemporaryFile() as copy:  # Parquet is read from its end, which gzip and pipes cannot do.
-        shutil.copyfileobj(source.stream, copy)
+    with ExitStack() as stack:
+        file = source.stream
+        if isinstance(file, GzipFile) or not file.seekable():  # Parquet is read from its end.
+            file = stack.enter_context(TemporaryFile())
+            shutil.copyfileobj(source.stream, file)
         try:
-            for row, obj in enumerate(_parquet_rows(copy, source), 1):
+            for row, obj in enumerate(_parquet_rows(file, source), 1):
                 try:
                     yield row, parse_record(to_json(obj))
                 except BadRecord as error:
@@ -168,8 +173,10 @@ def _parquet_rows(file: Any, source: Source) -> Iterator[dict[str, Any]]:
             f"no column is named {layout.label!r}; there are {list_names(names)}. "
             "Name the label's column with --label"
         )
-    for batch in parquet.iter_batches(min(1024, max(32, _PARQUET_CELLS // len(names)))):
-        yield from batch.select(columns).rename_columns(names).to_pylist(maps_as_pydicts="strict")
+    batches = parquet.iter_batches(min(1024, max(32, _PARQUET_CELLS // len(names))))
+    named = (batch.select(columns).rename_columns(names) for batch in batches)
+    rows = chain.from_iterable(batch.to_pylist(maps_as_pydicts="strict") for batch in named)
+    return source.counted(rows, parquet.metadata.num_rows)
 
 
 READERS: dict[str, Callable[[Source], Iterator[tuple[int, Any]]]] = {

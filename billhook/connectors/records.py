@@ -95,6 +95,26 @@ def read_record(obj: Any, layout: Layout) -> Record:
     )
 
 
+def write_record(record: Record, layout: Layout) -> dict[str, Any]:
+    """Return an object that `read_record` reads as `record`, or raise `BadRecord`.
+
+    >>> write_record(Record("acme", {"links": 2}, True, None, 1.0), Layout(label="meta.spam"))
+    {'links': 2, 'meta.spam': True, 'tenant': 'acme'}
+    """
+    obj = record.features.copy()
+    for path, value, usual in (
+        (layout.label, record.label, None),
+        (layout.id, record.id, None),
+        (layout.tenant, record.tenant, DEFAULT_TENANT),
+        (layout.sample_weight, record.weight, 1.0),
+    ):
+        if _take(obj, path) is not None:
+            raise BadRecord(f"the feature {path!r} would be taken for a reserved field")
+        if path and value != usual:
+            obj[path] = value
+    return obj
+
+
 def _take(features: dict[str, Any], path: str) -> Any:
     """Remove and return the value at `path`; None if it is absent, null, NaN or blank."""
     if path in features and path:

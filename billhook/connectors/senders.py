@@ -14,6 +14,7 @@ from billhook.connectors.kafka_access import KafkaAccess, connection_failures
 from billhook.errors import BillhookError, ConfigError
 
 _LEARN_PATH = "/v1/learn"
+_LINGER_MS = 10
 _LONGEST_PAUSE_S = 300.0
 
 
@@ -46,13 +47,16 @@ class KafkaSender:
                 allow_auto_create_topics=False,
                 enable_idempotence=True,
                 batch_size=2**18,
-                linger_ms=20,
+                linger_ms=_LINGER_MS,
+                max_in_flight_requests_per_connection=1,
                 max_block_ms=timeout_ms,
                 request_timeout_ms=timeout_ms // 2,
-                delivery_timeout_ms=timeout_ms + 20,
+                delivery_timeout_ms=timeout_ms,
             )
         except errors.KafkaError as error:
             cause = causes[0] if causes and isinstance(error, errors.KafkaTimeoutError) else error
+            if "disconnected" in str(cause):
+                cause = f"{cause}; check the password, the client certificate and kafka_tls"
             raise SendFailed(
                 f"cannot use Kafka at {access.kafka} ({options['security_protocol']}): {cause}"
             ) from None
@@ -76,18 +80,19 @@ class KafkaSender:
                     futures.append((line, self._producer.send(self._topic, json, tenant.encode())))
                 except errors.MessageSizeTooLargeError:
                     refused.append((line, "the record is larger than a Kafka message may be"))
-            self._producer.flush()
+            # Not flush(), which fails if the client has to split a batch for the topic's limit.
             for line, future in futures:
-                if isinstance(future.exception, errors.MessageSizeTooLargeError):
+                try:
+                    future.get()
+                except errors.MessageSizeTooLargeError:
                     refused.append((line, "the record is larger than this topic allows"))
-                elif future.failed():
-                    raise future.exception
         except errors.KafkaError as error:
             raise SendFailed(f"Kafka did not confirm the records: {error}") from None
         return refused
 
     def close(self) -> None:
-        self._producer.close(timeout=1)
+        with suppress(errors.KafkaError):  # Anything left unconfirmed has been reported.
+            self._producer.close(timeout=1)
 
 
 class HttpSender:

@@ -4,15 +4,18 @@ import codecs
 import gzip
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from io import BufferedReader, TextIOWrapper
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, TypeVar, cast
 
 from billhook.connectors.records import Layout, check_text_settings, text_setting
 from billhook.errors import BillhookError, ConfigError
+
+T = TypeVar("T")
 
 SUFFIXES = {
     "csv": (".csv", ".tsv", ".tab", ".txt", ".data"),
@@ -40,7 +43,7 @@ class FileOptions:
             raise ConfigError(f"encoding={self.encoding!r} is not a known encoding") from None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
     """What a format's reader is given."""
 
@@ -52,7 +55,17 @@ class Source:
     reject: Callable[[int, str], None]
     """Sets aside the record at a line (in Parquet or a JSON array, a row), with the reason."""
     share_read: Callable[[], float]
+    """From 0 to 1. A reader that takes in the whole file first puts its own measure here."""
 
+    def counted(self, items: Iterable[T], total: int) -> Iterator[T]:
+        """Measure progress by `items` from now on."""
+        done = 0
+        self.share_read = lambda: done / max(1, total)
+        for item in items:
+            done += 1
+            yield item
+
+    @cached_property  # A wrapper that is let go closes the file under it.
     def text(self) -> TextIOWrapper:
         """Bytes that do not decode become lone surrogates, so only their own row is lost."""
         encoding = codecs.lookup(self.options.encoding).name

@@ -33,7 +33,7 @@ class Table(NamedTuple):
 
 def read_table(source: Source) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    text = source.text()
+    text = source.text
     top = list(islice(text, HEADER_WITHIN_LINES))
     if any("\0" in line for line in top[:1]):
         raise BadFile(f"this is not {source.options.encoding} text; for UTF-16 give --encoding")

@@ -116,8 +116,8 @@ def test_each_way_in_writes_and_reads_and_logs_no_secret(secured, keys, way, cap
 @pytest.mark.parametrize(
     ("way", "change", "cause"),
     [
-        ("PLAIN", {"kafka_password": "wrong"}, "Authentication"),
-        ("SCRAM-SHA-512", {"kafka_password": "wrong"}, "Authentication"),
+        ("PLAIN", {"kafka_password": "wrong"}, "Authentication|check the password"),
+        ("SCRAM-SHA-512", {"kafka_password": "wrong"}, "Authentication|check the password"),
         ("PLAIN", {"kafka_ca_file": ""}, "certificate verify failed"),
         ("certificate", {"kafka_cert_file": "", "kafka_key_file": ""}, "cannot use Kafka"),
     ],

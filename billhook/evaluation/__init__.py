@@ -1,0 +1,1 @@
+"""Test-then-train measurement of the model and its peers."""

@@ -1,0 +1,81 @@
+"""A stream of records held column by column, so that it can be cut cheaply."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from billhook.connectors.records import DEFAULT_TENANT, Record
+from billhook.core.labels import Label
+
+_BLOCK_VALUES = 100_000
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Features that are all numbers: `cells` is (rows, columns), NaN where one is missing."""
+
+    names: pd.Index
+    cells: NDArray[np.float64]
+
+    def __getitem__(self, rows: slice) -> "Numbers":
+        return Numbers(self.names, self.cells[rows])
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.cells, columns=self.names, copy=False)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive records. `tenants` is None if they all belong to the default tenant."""
+
+    features: list[dict[str, Any]] | Numbers
+    labels: list[Label]
+    weights: list[float] | None = None
+    tenants: list[str] | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: slice) -> "Block":
+        weights, tenants = self.weights and self.weights[rows], self.tenants and self.tenants[rows]
+        return Block(self.features[rows], self.labels[rows], weights, tenants)
+
+    def dicts(self) -> list[dict[str, Any]]:
+        if isinstance(self.features, list):
+            return self.features
+        names = self.features.names.tolist()
+        return [dict(zip(names, row, strict=True)) for row in self.features.cells.tolist()]
+
+    def by_tenant(self) -> Iterator[tuple[str, slice | list[int], "Block"]]:
+        """Yield each tenant with its rows' places in this block, and those rows."""
+        if self.tenants is None:
+            yield DEFAULT_TENANT, slice(None), self
+            return
+        places: dict[str, list[int]] = {}
+        for place, tenant in enumerate(self.tenants):
+            places.setdefault(tenant, []).append(place)
+        features = self.dicts()
+        for tenant, rows in places.items():
+            weights = self.weights and [self.weights[row] for row in rows]
+            labels = [self.labels[row] for row in rows]
+            yield tenant, rows, Block([features[row] for row in rows], labels, weights)
+
+
+def blocks_of(records: Iterable[Record]) -> Iterator[Block]:
+    """Gather labelled records into blocks."""
+    stream = iter(records)
+    for first in stream:
+        rest = islice(stream, min(999, _BLOCK_VALUES // (1 + len(first.features))))
+        tenants, features, labels, _, weights = map(list, zip(first, *rest, strict=True))
+        shared = set(tenants) == {DEFAULT_TENANT}
+        yield Block(features, labels, weights, None if shared else tenants)
+
+
+def frame_block(frame: pd.DataFrame, labels: Iterable[Label]) -> Block:
+    """A numeric frame and its labels as one block."""
+    return Block(Numbers(frame.columns, frame.to_numpy(np.float64)), list(labels))
