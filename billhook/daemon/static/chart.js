@@ -4,6 +4,7 @@ import { byId, count, element, percent, say } from "./dom.js";
 import uPlot from "./vendor/uPlot.esm.js";
 
 const HEIGHT = 260;
+const MAX_DRIFT_LINES = 20;
 const box = byId("chart");
 const readout = element("span", { class: "readout" });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
@@ -29,11 +30,13 @@ function markDrifts(chart) {
   ctx.strokeStyle = colour("--drift")();
   ctx.lineWidth = 1.5 * devicePixelRatio;
   ctx.setLineDash([4 * devicePixelRatio, 4 * devicePixelRatio]);
+  // Many full lines would hide the curve, so they shrink to ticks.
+  const length = drifts.length > MAX_DRIFT_LINES ? 12 * devicePixelRatio : bbox.height;
   ctx.beginPath();
   for (const learned of drifts) {
     const x = chart.valToPos(learned, "x", true);
     ctx.moveTo(x, bbox.top);
-    ctx.lineTo(x, bbox.top + bbox.height);
+    ctx.lineTo(x, bbox.top + length);
   }
   ctx.stroke();
   ctx.restore();

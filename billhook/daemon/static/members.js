@@ -3,6 +3,7 @@
 import { byId, count, element, percent } from "./dom.js";
 
 const MAX_ROWS = 25;
+const MAX_LARGE_SQUARES = 120;
 const name = (member) => `${member.kind} #${member.id}`;
 
 function pool(members, voters) {
@@ -15,7 +16,8 @@ function pool(members, voters) {
       }),
     );
   const summary = `${voters.length} of ${members.length} members vote`;
-  return element("div", { class: "pool", role: "img", "aria-label": summary }, ...squares);
+  const kind = members.length > MAX_LARGE_SQUARES ? "pool crowded" : "pool";
+  return element("div", { class: kind, role: "img", "aria-label": summary }, ...squares);
 }
 
 function row(tag, ...cells) {
@@ -55,5 +57,6 @@ function ensembles({ members, specialists }) {
 }
 
 export function showMembers(report) {
+  byId("dormant-key").hidden = !report.members.some((member) => member.state === "dormant");
   byId("members").replaceChildren(...ensembles(report));
 }

@@ -1,0 +1,128 @@
+"""What the demo plays, and the loop that plays it at a steady rate."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import Path
+
+from billhook.connectors.files import BadFile, FileOptions, read_records
+from billhook.connectors.records import Layout, Record
+from billhook.demo.mail import MailStream
+
+MAIL, SPAMBASE = "generated-mail", "spambase"
+SPAMBASE_FILE = Path(__file__).parent / "data" / "spambase.csv.gz"
+TICK_S = 0.25
+MAX_BATCH = 5000
+
+
+@dataclass
+class Feed:
+    """A stream that is played once."""
+
+    about: str
+    records: Iterator[Record] = field(default_factory=lambda: iter(()))
+    pace: float = 1.0
+    """Its share of the demo's rate."""
+    tenants: set[str] = field(default_factory=set)
+    played: int = 0
+    unusable: int = 0
+    ended: str = ""
+    """Empty until the stream stops, and then a sentence on why."""
+
+    def take(self, count: int) -> list[Record]:
+        batch: list[Record] = []
+        why = "The file has ended"
+        try:
+            batch.extend(islice(self.records, count))
+        except BadFile as error:
+            why = f"Reading stopped ({error})"
+        self.played += len(batch)
+        self.tenants.update(record.tenant for record in batch)
+        if len(batch) < count and not self.ended:
+            unusable = f", leaving out {self.unusable:,} unusable" if self.unusable else ""
+            self.ended = (
+                f"{why} after {self.played:,} records{unusable}. It is not played again: "
+                "a model tested on records it has learned would look better than it is."
+            )
+        return batch
+
+
+def builtin_feeds(played: Mapping[str, int]) -> list[Feed]:
+    """The two tenants, each without the records that `played` counts for it."""
+    mail_from, spambase_from = played.get(MAIL, 0), played.get(SPAMBASE, 0)
+    rows = islice(read_records(SPAMBASE_FILE, Layout()), spambase_from, None)
+    return [
+        Feed(
+            "Generated mail, not real messages. Every few thousand records a new spam campaign "
+            "imitates recent good mail: watch the error jump, then fall as the model adapts.",
+            map(_mail_record, MailStream(start=mail_from)),
+            played=mail_from,
+        ),
+        Feed(
+            "Word and character figures of real mail, shuffled. UCI Spambase, by Hopkins, Reeber, "
+            "Forman and Suermondt (1999), CC BY 4.0.",
+            (row._replace(tenant=SPAMBASE) for row in rows),
+            pace=0.25,
+            played=spambase_from,
+        ),
+    ]
+
+
+def _mail_record(message: dict[str, str]) -> Record:
+    label = message.pop("label")
+    return Record(MAIL, message, label, None, 1.0)
+
+
+def file_feed(
+    path: str,
+    layout: Layout,
+    options: FileOptions,
+    seed: int | None,
+    warn: Callable[[int, str], None],
+) -> Feed:
+    """A user's file. Raises `BadFile` at once if not one record of it can be played."""
+    feed = Feed(f"Your file, {Path(path).name}.")
+
+    def reject(line: int, reason: str) -> None:
+        feed.unusable += 1
+        warn(line, reason)
+
+    records = read_records(path, layout, options, reject=reject, shuffle_seed=seed)
+    if not (first := list(islice(records, 1))):
+        raise BadFile(f"{path} holds no usable record with a label in {layout.label!r}")
+    feed.records = chain(first, records)
+    return feed
+
+
+def describe(feeds: Sequence[Feed]) -> dict[str, dict[str, str]]:
+    """What the page says about each tenant."""
+    return {
+        tenant: {"about": feed.about, "ended": feed.ended}
+        for feed in feeds
+        for tenant in feed.tenants.copy()  # The playing thread adds to it.
+    }
+
+
+def play(
+    feeds: Sequence[Feed],
+    deliver: Callable[[list[Record]], object],
+    rate: float,
+    stopping: threading.Event,
+    tell: Callable[[str], None],
+) -> None:
+    """Deliver `rate` records a second from each feed, times its pace, until all have ended."""
+    owed = [0.0] * len(feeds)
+    tick_s = min(TICK_S, MAX_BATCH / rate)
+    while not stopping.is_set() and not all(feed.ended for feed in feeds):
+        due = time.monotonic() + tick_s
+        for index, feed in enumerate(feeds):
+            if feed.ended:
+                continue
+            count, owed[index] = divmod(owed[index] + rate * feed.pace * tick_s, 1)
+            if batch := feed.take(int(count)):
+                deliver(batch)
+            if feed.ended and feed.tenants:
+                tell(f"{', '.join(sorted(feed.tenants)[:5])}: {feed.ended}")
+        stopping.wait(due - time.monotonic())
