@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from keyword import iskeyword
 
 from billhook.errors import BillhookError
 
@@ -12,6 +13,11 @@ COMMANDS = {
     "run": "learn from Kafka and HTTP, and answer predictions",
     "send": "stream a file to Kafka or to a running daemon",
     "evaluate": "measure the model on a file",
+    "dead-letters": "list the records that were set aside, or send them again",
+    "export": "save a tenant's model from a running daemon",
+    "import": "start a tenant of a running daemon from a saved model",
+    "backup": "copy a state folder, even while its daemon runs",
+    "restore": "make a state folder from a backup",
 }
 
 
@@ -24,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if words[:1] == [name]:  # Only the chosen command pays for its imports.
-            module = import_module(f"billhook.cli.{name.replace('-', '_')}")
+            module = import_module(f"billhook.cli.{name.replace('-', '_')}{'_' * iskeyword(name)}")
             module.add_arguments(command)
             command.set_defaults(execute=module.execute)
     arguments = parser.parse_args(words)

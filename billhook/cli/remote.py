@@ -1,0 +1,29 @@
+"""How the operations commands talk to a running daemon."""
+
+import argparse
+from typing import Any
+
+import httpx
+
+from billhook.errors import BillhookError
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+def add_url(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--url", default=DEFAULT_URL, help=f"the daemon (default: {DEFAULT_URL})")
+
+
+def ask(url: str, method: str, path: str, **options: Any) -> httpx.Response:
+    root = (url if "://" in url else f"http://{url}").rstrip("/")
+    try:
+        response = httpx.request(method, root + path, timeout=120, **options)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise BillhookError(f"the daemon did not answer ({error}); check --url") from None
+    if response.is_success:
+        return response
+    try:
+        detail = response.json()["detail"]
+    except (ValueError, LookupError, TypeError):
+        detail = response.reason_phrase
+    raise BillhookError(f"the daemon answered {response.status_code}: {detail}")

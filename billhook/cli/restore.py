@@ -1,0 +1,14 @@
+"""`billhook restore`: make a new state folder from a backup."""
+
+import argparse
+
+from billhook.cli.backup import add_arguments, state_folder
+from billhook.connectors.backup import restore_backup
+
+__all__ = ["add_arguments", "execute"]
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    folder = state_folder(arguments)
+    restore_backup(arguments.file, folder)
+    print(f"Restored {arguments.file} to {folder}")

@@ -1,0 +1,137 @@
+"""Checkpoints: a shard's models together with the log position that they have reached.
+
+Every blob's name ends with the SHA-256 of its bytes. A head is a JSON blob that names all the
+others; writing it is the commit point. The two latest heads are kept, with the log since the
+older, so a damaged checkpoint costs a replay.
+"""
+
+import hashlib
+import logging
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import orjson
+
+from billhook.connectors.log import Lost, NewerState
+from billhook.connectors.state import Blobs, Claim
+
+FORMAT = 1
+HEAD = "head-"
+WRITE_BYTES = 16 * 2**20
+"""Blobs go out in writes of about this size, which bounds memory and transaction time."""
+
+log = logging.getLogger("billhook")
+
+
+class Stored(NamedTuple):
+    """Where a tenant's model is, and enough about it to list it without loading it."""
+
+    blob: str
+    learned: int
+    version: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    sequence: int = 0
+    position: int = 0
+    log_id: str = ""
+    tenants: dict[str, Stored] = field(default_factory=dict)
+    parts: dict[str, str] = field(default_factory=dict)
+    """The blobs that hold the rest of the shard's state, by what they hold."""
+    head: str = ""
+
+    def blob_names(self) -> set[str]:
+        return {self.head, *self.parts.values(), *(each.blob for each in self.tenants.values())}
+
+
+def name_of(blob: bytes, prefix: str = "") -> str:
+    return prefix + hashlib.sha256(blob).hexdigest()
+
+
+def read_blob(blobs: Blobs, name: str, what: str) -> bytes:
+    blob = blobs.get(name)
+    if blob is None or not name.endswith(name_of(blob)):
+        raise Lost(f"{what} is {'missing' if blob is None else 'damaged'}")
+    return blob
+
+
+def read_head(blobs: Blobs, name: str) -> Checkpoint:
+    head = orjson.loads(read_blob(blobs, name, "the checkpoint"))
+    if head.pop("format") > FORMAT:
+        raise NewerState("the checkpoint")
+    head["tenants"] = {tenant: Stored(*stored) for tenant, stored in head["tenants"].items()}
+    return Checkpoint(**head, head=name)
+
+
+def newest_head(blobs: Blobs) -> str:
+    return max(blobs.names(HEAD), default="")
+
+
+def restore(blobs: Blobs) -> Checkpoint:
+    """Return the latest checkpoint that is whole, or raise `Lost`.
+
+    Only the blobs that the older checkpoint could stand in for are read now. The others are
+    checked when they are loaded.
+    """
+    heads = sorted(blobs.names(HEAD))
+    if not heads:
+        return Checkpoint()
+    older = _older(blobs, heads)
+    try:
+        newest = read_head(blobs, heads[-1])
+        if older:
+            for name in newest.blob_names() - older.blob_names():
+                read_blob(blobs, name, "part of the checkpoint")
+    except Lost:
+        if not older:
+            raise
+        log.warning("the latest checkpoint is damaged; replaying the log from the one before")
+        return older
+    return newest
+
+
+def _older(blobs: Blobs, heads: list[str]) -> Checkpoint | None:
+    if len(heads) == 1:
+        return Checkpoint() if heads[0].startswith(_head_prefix(1)) else None
+    try:
+        return read_head(blobs, heads[-2])
+    except Lost:
+        return None
+
+
+def _head_prefix(sequence: int) -> str:
+    return f"{HEAD}{sequence:012d}-"
+
+
+class CheckpointWriter:
+    """Writes the checkpoint that follows `previous`. Until `commit`, its blobs are garbage."""
+
+    def __init__(self, claim: Claim, blobs: Blobs, previous: Checkpoint) -> None:
+        self._claim, self._blobs, self._previous = claim, blobs, previous
+        self._pending: dict[str, bytes] = {}
+        self._pending_bytes = 0
+
+    def put(self, blob: bytes) -> str:
+        # A name that exists is written again: after a replay, the stored copy is the damaged one.
+        name = name_of(blob)
+        self._pending[name] = blob
+        self._pending_bytes += len(blob)
+        if self._pending_bytes >= WRITE_BYTES:
+            self._claim.write(self._pending)
+            self._pending, self._pending_bytes = {}, 0
+        return name
+
+    def commit(
+        self, position: int, tenants: dict[str, Stored], parts: dict[str, str]
+    ) -> Checkpoint:
+        sequence, log_id = self._previous.sequence + 1, self._claim.log_id
+        head = {"sequence": sequence, "position": position, "log_id": log_id, "parts": parts}
+        blob = orjson.dumps({"format": FORMAT, "tenants": tenants, **head}, default=tuple)
+        name = name_of(blob, _head_prefix(sequence))
+        written = Checkpoint(sequence, position, log_id, tenants, parts, name)
+        garbage = set(self._blobs.names()) - written.blob_names() - self._previous.blob_names()
+        self._claim.write({**self._pending, name: blob}, garbage)
+        self._claim.trim(self._previous.position)
+        return written

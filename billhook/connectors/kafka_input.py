@@ -1,0 +1,158 @@
+"""Reads a share of the input partitions as one stream, in order of timestamp."""
+
+import heapq
+import logging
+from collections import Counter
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from operator import attrgetter
+from typing import Any
+
+from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition
+from kafka.errors import LogTruncationError, OffsetOutOfRangeError
+
+from billhook.connectors.kafka_cluster import Cluster, Topic, close_quietly
+from billhook.connectors.log import Lost, Unavailable
+from billhook.connectors.state import Position, Share
+
+BATCH_MESSAGES = 5_000
+BATCH_BYTES = 8 * 2**20
+POLL_MS = 200
+WAY_OUT = "start once with --accept-loss to read on from the oldest message that it has"
+
+log = logging.getLogger("billhook")
+
+Message = Any
+
+
+def merge_by_time(
+    queues: Mapping[TopicPartition, list[Message]], behind: Collection[TopicPartition]
+) -> list[Message]:
+    """Take messages from the queues' fronts for as long as no unfetched one could be earlier.
+
+    `behind` are the partitions that have more on the broker than their queues hold.
+    """
+    if not all(queues[partition] for partition in behind):
+        return []
+    last_known = {id(queues[partition][-1]) for partition in behind}
+    merged, size = [], 0
+    for message in heapq.merge(*queues.values(), key=attrgetter("timestamp")):
+        merged.append(message)
+        size += message.serialized_value_size
+        if id(message) in last_known or len(merged) >= BATCH_MESSAGES or size >= BATCH_BYTES:
+            break
+    for partition, count in Counter(message[:2] for message in merged).items():
+        del queues[partition][:count]
+    return merged
+
+
+class InputReader:
+    def __init__(self, cluster: Cluster, topics: Mapping[str, Topic], share: Share) -> None:
+        self._cluster, self._topics, self._share = cluster, topics, share
+        self._queues: dict[TopicPartition, list[Message]] = {
+            partition: [] for partition in sorted(share.partitions)
+        }
+        self._ends: dict[TopicPartition, int] = {}
+        self._consumer = cluster.consumer(
+            # One request serves all of a broker's partitions, so a wait on idle ones holds up all.
+            fetch_max_wait_ms=100,
+            max_partition_fetch_bytes=2 * 2**20,
+            max_poll_records=BATCH_MESSAGES,
+        )
+
+    def seek(self, start: str | datetime, group: str, accept_loss: bool) -> None:
+        """Go to the logged positions; `start` places the partitions that have none."""
+        firsts = self._cluster.offsets(self._queues, OffsetSpec.EARLIEST)
+        self.refresh_ends()
+        fresh = self._share.partitions - self._share.positions.keys()
+        offsets = firsts | self._starting_offsets(fresh, start, group, firsts)
+        for partition in self._share.partitions - fresh:
+            if not (loss := self._loss(partition, firsts[partition])):
+                offsets[partition] = self._share.positions[partition].offset
+            elif accept_loss:
+                log.warning("%s; reading on from offset %d", loss, firsts[partition])
+            else:
+                raise Lost(loss, WAY_OUT)
+        if offsets:
+            self._consumer.assign(list(offsets))
+        for partition, offset in offsets.items():
+            self._consumer.seek(partition, offset)
+
+    def _starting_offsets(
+        self,
+        fresh: Collection[TopicPartition],
+        start: str | datetime,
+        group: str,
+        firsts: Mapping[TopicPartition, int],
+    ) -> dict[TopicPartition, int]:
+        if isinstance(start, datetime):
+            found = self._cluster.offsets(fresh, max(0, int(start.timestamp() * 1000)))
+            return {at: offset if offset >= 0 else self._ends[at] for at, offset in found.items()}
+        if start == "group" and fresh:
+            found = self._cluster.group_offsets(group)
+            return {at: max(found[at], firsts[at]) for at in fresh if at in found}
+        return {}
+
+    def _loss(self, partition: TopicPartition, first: int) -> str | None:
+        topic_id, offset = self._share.positions[partition]
+        where = f"topic {partition.topic!r} partition {partition.partition}"
+        if topic_id != self._topics[partition.topic].id:
+            return f"topic {partition.topic!r} was deleted and created again"
+        if offset < first:
+            return f"offsets {offset} to {first - 1} of {where} expired before they were read"
+        if offset > self._ends[partition]:
+            return f"{where} ends before offset {offset}, which was already read"
+        return None
+
+    def refresh_ends(self) -> None:
+        self._ends = self._cluster.offsets(self._queues, OffsetSpec.LATEST)
+
+    def poll(self) -> list[Message]:
+        if self._all_known():
+            return merge_by_time(self._queues, self._behind())
+        self._consumer.pause(*(at for at, queue in self._queues.items() if queue))
+        self._consumer.resume(*(at for at, queue in self._queues.items() if not queue))
+        try:
+            waiting = any(self._queues.values()) and not self._starved()
+            fetched = self._consumer.poll(0 if waiting else POLL_MS)
+        except (OffsetOutOfRangeError, LogTruncationError) as error:
+            raise Unavailable(f"the input's offsets changed under the reader: {error}") from None
+        for partition, messages in fetched.items():
+            self._queues[partition] += messages
+        if fetched and len(self._queues) > 1:
+            self.refresh_ends()
+        return merge_by_time(self._queues, self._behind())
+
+    def _all_known(self) -> bool:
+        return bool(self._queues) and all(self._queues.values())
+
+    def _starved(self) -> bool:
+        return not all(self._queues[partition] for partition in self._behind())
+
+    def _behind(self) -> list[TopicPartition]:
+        return [at for at, end in self._ends.items() if self._fetched_to(at) < end]
+
+    def _fetched_to(self, partition: TopicPartition) -> int:
+        offset = self._consumer.position(partition, timeout_ms=5000)
+        if offset is None:
+            raise Unavailable(f"the position in topic {partition.topic!r} is unknown")
+        return offset
+
+    def positions(self) -> dict[TopicPartition, Position]:
+        """Where to resume so as to get exactly the messages that `poll` has not returned."""
+        return {
+            at: Position(
+                self._topics[at.topic].id, queue[0].offset if queue else self._fetched_to(at)
+            )
+            for at, queue in self._queues.items()
+        }
+
+    def lag(self) -> int:
+        return sum(max(0, self._ends[at] - to.offset) for at, to in self.positions().items())
+
+    def close(self) -> None:
+        close_quietly(self._consumer)
+
+
+def as_commits(positions: Mapping[TopicPartition, Position]) -> dict[TopicPartition, Any]:
+    return {at: OffsetAndMetadata(to.offset, "", -1) for at, to in positions.items()}

@@ -1,0 +1,183 @@
+"""The daemon without its HTTP face: sources, the log, learners and what they serve."""
+
+import heapq
+import logging
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from threadpoolctl import threadpool_limits
+
+from billhook.connectors.kafka_cluster import Cluster
+from billhook.connectors.kafka_state import GroupSettings, KafkaState
+from billhook.connectors.log import Unavailable
+from billhook.connectors.messages import Decoded, Decoder
+from billhook.connectors.records import Record
+from billhook.connectors.sqlite_state import SqliteState
+from billhook.connectors.state import State
+from billhook.connectors.worker import Worker
+from billhook.core.report import Report
+from billhook.core.warmup import compile_kernels, kernels_cached
+from billhook.daemon.entries import token_of
+from billhook.daemon.forwarder import Forwarder
+from billhook.daemon.intake import STREAM_SHARE, Batch, Full, Intake
+from billhook.daemon.metrics import Metrics
+from billhook.daemon.settings import Settings
+from billhook.daemon.shard import Context
+from billhook.daemon.shards import Shards
+from billhook.daemon.source import Source
+from billhook.errors import BillhookError
+
+STOP_S = 8.0
+"""How long each stage of shutting down may take. Past it, the log still has everything."""
+
+log = logging.getLogger("billhook")
+
+
+class Daemon:
+    """Opens its state at once, and runs from `start` to `stop`, or inside a `with`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.metrics = Metrics(self._reports)
+        self.decoder = Decoder(settings.layout)
+        self.stopping = threading.Event()
+        self.compiled = threading.Event()
+        self._cluster = Cluster(settings.access)
+        self.state = _open_state(settings, self._cluster)
+        self._trainers = ThreadPoolExecutor(1, "trainer")
+        self.shards = Shards(self.state, Context(settings, self.metrics, self._trainers))
+        self.intake = Intake(settings, self.state, self.shards, self.metrics)
+        self._source = Source(settings, self._cluster, self.state, self.intake, self.decoder)
+        forwarder = Forwarder(self._cluster, settings.dead_letter_topic, self.shards)
+        wanted = {self._source.worker: settings.topic, forwarder.worker: settings.dead_letter_topic}
+        self._workers = [worker for worker, setting in wanted.items() if setting]
+        self._starter = Worker("kernels", self._warm_up)
+        self._register_gauges()
+        try:
+            self.shards.preload()
+        except BaseException:
+            self.state.close()
+            raise
+
+    def start(self) -> Self:
+        """Return at once; `problems` is empty when the daemon is ready."""
+        self._starter.start()
+        return self
+
+    def _warm_up(self) -> None:
+        if not kernels_cached():
+            self._starter.problem = "compiling kernels"
+            log.info("compiling kernels; this happens once, and takes up to half a minute")
+        compile_kernels()
+        threadpool_limits(1)  # After compiling, which may load another BLAS.
+        self.compiled.set()
+        if not self.stopping.is_set():
+            # Joining the group any sooner would take tenants from daemons that can learn them.
+            self.state.start()
+            self.shards.start()
+            for worker in self._workers:
+                worker.start()
+        self._starter.report(None)
+        self._starter.stopping.set()
+
+    def stop(self) -> None:
+        """Stop reading, checkpoint, and let go of the state."""
+        if self.stopping.is_set():
+            return
+        self.stopping.set()
+        self._starter.stop(STOP_S if self.compiled.is_set() else 0)
+        for worker in self._workers:
+            worker.stop(STOP_S)
+        if not self.shards.stop(4 * STOP_S):
+            log.warning("stopping without a checkpoint; the next start replays the log")
+        self.state.close()
+        self._cluster.close()
+        self._trainers.shutdown(wait=False, cancel_futures=True)
+
+    __enter__ = start
+
+    def __exit__(self, *error: object) -> None:
+        self.stop()
+
+    def problems(self) -> list[str]:
+        """Why the daemon is not ready. Empty when it is."""
+        if self.stopping.is_set():
+            return ["stopping"]
+        if self._starter.problem:
+            return [self._starter.problem]
+        workers = [worker.problem for worker in self._workers if worker.problem]
+        return self.state.problems() + self.shards.problems() + workers
+
+    def learn(self, body: bytes, idempotency_key: str = "") -> Batch:
+        """Log a request's records durably. Raises `Full` or `Unavailable`."""
+        if not self.intake.has_room(1):  # Refuse before paying to decode.
+            raise Full
+        batch = Batch()
+        self.intake.collect(batch, self.decoder.decode(body), "http", None)
+        self.intake.commit(batch, token_of(idempotency_key.encode(), body) * bool(idempotency_key))
+        return batch
+
+    def submit(self, records: Iterable[Record]) -> Batch:
+        """Log records from this process, waiting for room. Raises `Unavailable` once stopped."""
+        batch = Batch()
+        self.intake.collect(batch, Decoded(list(enumerate(records))), "process", None)
+        while not self.stopping.is_set():
+            if self.intake.has_room(len(batch.rows), STREAM_SHARE):
+                with suppress(Full):
+                    self.intake.commit(batch)
+                    return batch
+            self.stopping.wait(0.02)
+        raise Unavailable("the daemon has stopped")
+
+    def models(self) -> list[dict[str, Any]]:
+        return [
+            {"tenant": name, **tenant.summary()._asdict(), "owned": owned}
+            for name, tenant, owned in sorted(self.shards.tenants(), key=lambda each: each[0])
+        ]
+
+    def _reports(self) -> Iterator[tuple[str, Report]]:
+        """The owned tenants that have learned most."""
+        mine = [(name, tenant) for name, tenant, owned in self.shards.tenants() if owned]
+        limit = self.settings.metric_tenants
+        for name, tenant in heapq.nlargest(limit, mine, key=lambda each: each[1].learned):
+            with suppress(BillhookError):  # One unreadable model must not cost the whole scrape.
+                yield name, tenant.report()[1]
+
+    def _register_gauges(self) -> None:
+        def checkpoint_age_s() -> float:
+            now = time.monotonic()
+            waits = [now - (each.unsaved_since or now) for each in self.shards.learners()]
+            return max(waits, default=0)
+
+        def owned() -> list[Any]:
+            return [shard for shard in self.shards.all() if self.shards.owns(shard.index)]
+
+        readers = {
+            "ready": lambda: not self.problems(),
+            "tenants": self.shards.tenant_count,
+            "owned_shards": lambda: len(owned()),
+            "consumer_lag": lambda: self._source.lag,
+            "backlog_records": lambda: self.state.backlog.records,
+            "checkpoint_age_seconds": checkpoint_age_s,
+            "dead_letters": lambda: sum(len(shard.letters) for shard in owned()),
+        }
+        for name, gauge in self.metrics.gauges.items():
+            gauge.set_function(readers[name])
+
+
+def _open_state(settings: Settings, cluster: Cluster) -> State:
+    if settings.in_group:
+        group = GroupSettings(
+            settings.group,
+            settings.topics,
+            settings.shards,
+            settings.session_timeout_s,
+            settings.accept_loss,
+        )
+        return KafkaState(cluster, group)
+    return SqliteState(Path(settings.state).expanduser())

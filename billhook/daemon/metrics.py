@@ -1,0 +1,91 @@
+"""What the daemon tells Prometheus. No label holds message text, and the series are bounded."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from billhook.core.report import Observer, Report
+
+OUTCOMES = ("accepted", "rejected", "skipped", "learned", "dead", "duplicate")
+ROUTES = ("learn", "predict", "models", "other")
+SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+
+GAUGES = {
+    "ready": "1 while /readyz passes",
+    "tenants": "Tenants with a model",
+    "owned_shards": "Shards that this daemon is learning",
+    "consumer_lag": "Input messages that this daemon has yet to log",
+    "backlog_records": "Records that this daemon has logged and that are not yet learned",
+    "checkpoint_age_seconds": "How long the oldest change has waited for a checkpoint",
+    "dead_letters": "Dead letters kept in this daemon's shards",
+}
+
+_Read = Callable[[Report], float | None]
+TENANT_GAUGES: dict[str, tuple[str, _Read]] = {
+    "error_rate": ("Recent test-then-train error", lambda report: report.error),
+    "pool_members": ("Members in the pool", lambda report: len(report.members)),
+    "voters": (
+        "Members that vote",
+        lambda report: sum(member.state == "voting" for member in report.members),
+    ),
+    "prune_gap": ("Certified relative gap of the last prune", lambda report: report.gap),
+    "specialists": ("GDL specialists", lambda report: len(report.specialists)),
+}
+TENANT_COUNTERS: dict[str, tuple[str, _Read]] = {
+    "learned": ("Labels learned", lambda report: report.learned),
+    "scored": ("Records predicted before they were learned", lambda report: report.scored),
+    "wrong": ("Scored records that were predicted wrongly", lambda report: report.wrong),
+    "drifts": ("Rises in error that were detected", lambda report: report.drifts),
+    "prunes": ("Full prunes", lambda report: report.prunes),
+    "rows_moved": ("Rows that GDL moved", lambda report: report.rows_moved),
+}
+
+
+class _PruneTimer(Observer):
+    def __init__(self, histogram: Histogram) -> None:
+        self._histogram = histogram
+
+    def pruning(self) -> AbstractContextManager[object]:
+        return self._histogram.time()
+
+
+class Metrics(Collector):
+    """`reports` gives the tenants that get series of their own, at each scrape."""
+
+    def __init__(self, reports: Callable[[], Iterable[tuple[str, Report]]] = tuple) -> None:
+        self.registry = CollectorRegistry()
+        self._reports = reports
+        records = Counter(
+            "billhook_records", "Records by outcome", ["outcome"], registry=self.registry
+        )
+        self._records = {outcome: records.labels(outcome) for outcome in OUTCOMES}
+        requests = self._histogram("request_seconds", "Time to answer a request", "route")
+        self.request_seconds = {route: requests.labels(route) for route in ROUTES}
+        self.checkpoint_seconds = self._histogram("checkpoint_seconds", "Time to checkpoint")
+        self.observer = _PruneTimer(self._histogram("prune_seconds", "Time for a full prune"))
+        self.gauges = {
+            name: Gauge(f"billhook_{name}", text, registry=self.registry)
+            for name, text in GAUGES.items()
+        }
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def _histogram(self, name: str, text: str, *labels: str) -> Histogram:
+        return Histogram(f"billhook_{name}", text, labels, buckets=SECONDS, registry=self.registry)
+
+    def count(self, outcome: str, records: int) -> None:
+        self._records[outcome].inc(records)
+
+    def collect(self) -> Iterator[Metric]:
+        reports = list(self._reports())
+        tables = ((GaugeMetricFamily, TENANT_GAUGES), (CounterMetricFamily, TENANT_COUNTERS))
+        for kind, table in tables:
+            for name, (text, read) in table.items():
+                family = kind(f"billhook_{name}", text, labels=["tenant"])
+                for tenant, report in reports:
+                    if (value := read(report)) is not None:
+                        family.add_metric([tenant], value)
+                yield family

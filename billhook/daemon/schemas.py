@@ -1,0 +1,87 @@
+"""The shapes of requests and answers, for the OpenAPI document. No request is parsed by them."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+_RECORD = {
+    "type": "object",
+    "description": "label, id, tenant and sample_weight are reserved; the rest are features",
+    "examples": [{"subject": "Lunch?", "text": "Noon at the usual place", "label": "ham"}],
+}
+
+
+def body_of(content: dict[str, Any]) -> dict[str, Any]:
+    schemas = {media_type: {"schema": schema} for media_type, schema in content.items()}
+    return {"requestBody": {"required": True, "content": schemas}}
+
+
+RECORDS = body_of(
+    {
+        "application/json": {"anyOf": [_RECORD, {"type": "array", "items": _RECORD}]},
+        "application/x-ndjson": {"type": "string"},
+    }
+)
+MODEL = body_of({"application/octet-stream": {"type": "string", "format": "binary"}})
+
+
+class Rejection(BaseModel):
+    index: int
+    reason: str
+
+
+class Learned(BaseModel):
+    accepted: int
+    rejected: list[Rejection]
+
+
+class Prediction(BaseModel):
+    label: str | int | float | bool | None
+    probabilities: dict[str, float]
+    version: int
+    reason: str | None = None
+    rejected: bool = False
+
+
+class Model(BaseModel):
+    tenant: str
+    learned: int
+    version: int
+    digest: str
+    owned: bool
+
+
+class Readiness(BaseModel):
+    ready: bool
+    problems: list[str]
+
+
+class DeadLetter(BaseModel):
+    id: str
+    timestamp_ms: int
+    source: str
+    offset: int | None
+    item: int
+    reason: str
+    payload: str
+    decoded: bool
+
+
+class Resend(BaseModel):
+    ids: list[str] | None
+
+
+class Unsent(BaseModel):
+    id: str
+    reason: str
+
+
+class Resent(BaseModel):
+    resent: int
+    failed: list[Unsent]
+
+
+class Imported(BaseModel):
+    tenant: str
+    learned: int
+    digest: str

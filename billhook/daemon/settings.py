@@ -1,0 +1,194 @@
+"""The daemon's settings. One flat name space serves flags, variables and the TOML file."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from billhook.connectors.kafka_access import KafkaAccess
+from billhook.connectors.records import Layout
+from billhook.core.settings import PRESETS, ModelSettings
+from billhook.errors import ConfigError
+
+PREFIX = "BILLHOOK_"
+CONFIG_VARIABLE = f"{PREFIX}CONFIG"
+
+_KAFKA_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "a string"}
+
+
+def _setting(default: Any, text: str, **more: Any) -> Any:
+    return field(default=default, metadata={"help": text, "within": None, "choices": None} | more)
+
+
+@dataclass(frozen=True)
+class Settings:
+    host: str = _setting("127.0.0.1", "address to listen on")
+    port: int = _setting(8000, "port to listen on", within=(0, 65535))
+    allowed_hosts: str = _setting("", "further names that clients reach the daemon by", many=True)
+    state: str = _setting("billhook-state", "folder for the log and checkpoints, or 'kafka'")
+    topic: str = _setting("", "input topics", many=True)
+    group: str = _setting("billhook", "consumer group; it also names the internal topics")
+    start: str = _setting(
+        "earliest", "where to start on a new partition: earliest, latest, group or an ISO 8601 time"
+    )
+    shards: int = _setting(8, "partitions of new internal topics", within=(1, 256))
+    session_timeout_s: float = _setting(
+        10.0, "silence after which the group moves a daemon's tenants", within=(1, 300)
+    )
+    checkpoint_interval_s: float = _setting(
+        10.0, "longest that a change waits for a checkpoint", within=(0, 86_400)
+    )
+    max_backlog: int = _setting(200_000, "records logged and not yet learned", within=(1, 10**9))
+    max_backlog_mb: int = _setting(1024, "MiB logged and not yet learned", within=(1, 10**6))
+    max_request_mb: int = _setting(128, "MiB in one HTTP request", within=(1, 900))
+    max_tenants: int = _setting(10_000, "tenants; records for more are refused", within=(1, 10**6))
+    max_dead_letters: int = _setting(10_000, "dead letters kept in a shard", within=(1, 10**6))
+    dead_letter_topic: str = _setting("", "topic that gets a copy of each dead letter")
+    metric_tenants: int = _setting(50, "tenants with metric series", within=(0, 10_000))
+    accept_loss: bool = _setting(False, "go on past expired offsets or damaged state, logging it")
+    preset: str = _setting("default", "model settings to start from", choices=tuple(PRESETS))
+
+    model: ModelSettings = field(default_factory=ModelSettings)
+    layout: Layout = field(default_factory=Layout)
+    access: KafkaAccess = field(default_factory=KafkaAccess)
+
+    def __post_init__(self) -> None:
+        for setting in _fields_of(Settings):
+            value, within = getattr(self, setting.name), setting.metadata["within"]
+            if within and not within[0] <= value <= within[1]:
+                raise ConfigError(f"{setting.name}={value} must be from {within[0]} to {within[1]}")
+            if setting.default and value == "":
+                raise ConfigError(f"{setting.name} must not be empty")
+        self._check_kafka()
+        self.start_at()
+
+    def _check_kafka(self) -> None:
+        needs = {
+            "topic": self.topics,
+            "state=kafka": self.in_group,
+            "dead_letter_topic": self.dead_letter_topic,
+        }
+        needed_by = [name for name, value in needs.items() if value]
+        if needed_by and not self.access.kafka:
+            raise ConfigError(f"{needed_by[0]} needs a broker; set kafka (--kafka HOST:PORT)")
+        if self.access.kafka and not needed_by:
+            raise ConfigError("kafka is set, but there is nothing to read; set topic (--topic)")
+        names = [("topic", topic) for topic in self.topics]
+        names += [("group", self.group)] if self.in_group else []
+        names += [("dead_letter_topic", self.dead_letter_topic)] if self.dead_letter_topic else []
+        for setting, name in names:
+            if not _KAFKA_NAME.fullmatch(name):
+                raise ConfigError(f"{setting}={name!r} may hold only letters, digits and . _ -")
+        if self.dead_letter_topic in self.topics:
+            raise ConfigError("dead_letter_topic must not be an input topic")
+
+    @property
+    def topics(self) -> list[str]:
+        return list(dict.fromkeys(split(self.topic)))
+
+    @property
+    def in_group(self) -> bool:
+        return self.state == "kafka"
+
+    def start_at(self) -> str | datetime:
+        """Return "earliest", "group" or a time. A time with no zone is in UTC."""
+        if self.start in ("earliest", "group"):
+            return self.start
+        try:
+            at = datetime.now(UTC) if self.start == "latest" else datetime.fromisoformat(self.start)
+        except ValueError:
+            raise ConfigError(
+                f"start={self.start!r} must be earliest, latest, group "
+                "or a time such as 2025-01-31T09:00:00Z"
+            ) from None
+        return at if at.tzinfo else at.replace(tzinfo=UTC)
+
+
+def split(names: str) -> list[str]:
+    return names.replace(",", " ").split()
+
+
+def _fields_of(section: type) -> list[Field[Any]]:
+    return [setting for setting in fields(section) if "help" in setting.metadata]
+
+
+SECTIONS = {"daemon": Settings, "Kafka": KafkaAccess, "records": Layout, "model": ModelSettings}
+
+
+def all_settings() -> dict[str, list[Field[Any]]]:
+    """Every setting by section. Each has a name, a default and `help` in its metadata."""
+    return {title: _fields_of(section) for title, section in SECTIONS.items()}
+
+
+def load_settings(
+    flags: Mapping[str, Any] | None = None,
+    environ: Mapping[str, str] | None = None,
+    config_file: str | Path | None = None,
+) -> Settings:
+    """Flags beat `BILLHOOK_*` variables, which beat the file. A flag that is None is not set.
+
+    >>> settings = load_settings({"k": "5", "port": None}, {"BILLHOOK_PORT": "9000"})
+    >>> settings.model.k, settings.port
+    (5, 9000)
+    """
+    variables = dict(environ or {})
+    named_file = variables.pop(CONFIG_VARIABLE, None)
+    known = {each.name: each for section in all_settings().values() for each in section}
+    given = [(key, key, value) for key, value in _read_file(config_file or named_file).items()]
+    given += [
+        (key, key.removeprefix(PREFIX).lower(), value)
+        for key, value in variables.items()
+        if key.startswith(PREFIX)
+    ]
+    given += [(key, key, value) for key, value in (flags or {}).items() if value is not None]
+    chosen = {}
+    for spelling, name, value in given:
+        if name not in known:
+            hint = "".join(f"; did you mean {near}?" for near in get_close_matches(name, known, 1))
+            raise ConfigError(f"unknown setting {spelling!r}{hint}")
+        chosen[name] = value
+    return _assemble({name: _convert(known[name], value) for name, value in chosen.items()})
+
+
+def _assemble(values: dict[str, Any]) -> Settings:
+    def of(section: type) -> dict[str, Any]:
+        return {each.name: values[each.name] for each in _fields_of(section) if each.name in values}
+
+    return Settings(
+        model=ModelSettings.of(values.get("preset", "default"), **of(ModelSettings)),
+        layout=Layout(**of(Layout)),
+        access=KafkaAccess(**of(KafkaAccess)),
+        **of(Settings),
+    )
+
+
+def _read_file(path: str | Path | None) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
+    except OSError as error:
+        raise ConfigError(f"config={str(path)!r} cannot be read: {error.strerror}") from None
+    except ValueError as error:
+        raise ConfigError(f"config={str(path)!r} is not valid TOML: {error}") from None
+
+
+def _convert(setting: Field[Any], value: Any) -> Any:
+    kind: type = type(setting.default)
+    if isinstance(value, list) and (setting.metadata.get("many") or setting.name == "kafka"):
+        value = ",".join(map(str, value))
+    elif isinstance(value, Path) or hasattr(value, "isoformat"):
+        value = str(value)
+    try:
+        if isinstance(value, str):
+            return _TRUTH[value.lower()] if kind is bool else kind(value)
+        if type(value) is kind or (type(value), kind) == (int, float):
+            return kind(value)
+    except (KeyError, ValueError):
+        pass
+    shown = f"={value!r}" if setting.repr else ""
+    raise ConfigError(f"{setting.name}{shown} must be {_KINDS[kind]}")

@@ -1,0 +1,83 @@
+"""The thread that moves messages from the input topics into the log."""
+
+import time
+from collections.abc import Mapping
+from contextlib import closing, suppress
+
+from billhook.connectors.kafka_cluster import Cluster, Topic
+from billhook.connectors.kafka_input import InputReader, Message, as_commits
+from billhook.connectors.kafka_topics import partitions_of
+from billhook.connectors.log import Unavailable
+from billhook.connectors.messages import Decoder
+from billhook.connectors.state import Advance, Positions, Share, State
+from billhook.connectors.worker import Worker
+from billhook.daemon.intake import STREAM_SHARE, Batch, Intake
+from billhook.daemon.settings import Settings
+
+CHECK_S = 1.0
+"""How often an idle or paused reader looks at its topics and its lag."""
+COMMIT_S = 0.02
+"""The least time from one commit to the next, so that a trickle is not one commit a message."""
+
+
+class Source:
+    def __init__(
+        self, settings: Settings, cluster: Cluster, state: State, intake: Intake, decoder: Decoder
+    ) -> None:
+        self.worker = Worker("input", self._session)
+        self.lag = 0
+        self._settings, self._cluster, self._state = settings, cluster, state
+        self._intake, self._decoder = intake, decoder
+        self._start = settings.start_at()
+        self._logged: Positions = {}
+        self._told: Positions = {}
+
+    def _session(self) -> None:
+        """Read until anything changes. The next session resumes from the logged positions."""
+        topics = self._cluster.describe(self._settings.topics)
+        share = self._state.share(partitions_of(topics))
+        with closing(InputReader(self._cluster, topics, share)) as reader:
+            reader.seek(self._start, self._settings.group, self._settings.accept_loss)
+            self._logged = {at: to for at, to in share.positions.items() if at in share.partitions}
+            self._pump(reader, share, topics)
+        self._tell_group()
+
+    def _pump(self, reader: InputReader, share: Share, topics: Mapping[str, Topic]) -> None:
+        absent = [repr(name) for name in self._settings.topics if name not in topics]
+        trouble = f"waiting for topic {', '.join(absent)} to be created" if absent else None
+        check_at = 0.0
+        while not self.worker.stopping.is_set() and self._state.holds(share):
+            started = time.monotonic()
+            reading = share.partitions and self._intake.has_room(1, STREAM_SHARE)
+            messages = reader.poll() if reading else []
+            if messages or started >= check_at:
+                # Messages from a topic that was created again must not pass for the old one's.
+                if self._cluster.describe(self._settings.topics) != topics:
+                    return
+                self._log(messages, Advance(share, reader.positions()))
+            if started >= check_at:
+                check_at = started + CHECK_S
+                reader.refresh_ends()
+                self.lag = reader.lag()
+                self._tell_group()
+                self.worker.report(trouble)
+            self.worker.stopping.wait(started + COMMIT_S - time.monotonic())
+
+    def _log(self, messages: list[Message], advance: Advance) -> None:
+        moved = {at: to for at, to in advance.positions.items() if self._logged.get(at) != to}
+        if not moved:
+            return
+        sources = {at: f"kafka:{at.topic}/{at.partition}" for at in moved}
+        batch, decode, collect = Batch(), self._decoder.decode, self._intake.collect
+        for each in messages:
+            collect(batch, decode(each.value), sources[each[:2]], each.offset, each.value)
+        self._intake.commit(batch, advance=advance._replace(positions=moved))
+        self._logged = advance.positions
+
+    def _tell_group(self) -> None:
+        """Copy the positions to the consumer group, for lag tools. In a group, appends do so."""
+        if not self._settings.in_group and self._logged and self._logged != self._told:
+            group, self._told = self._settings.group, self._logged
+            with suppress(Unavailable):
+                commits = as_commits(self._logged)
+                self._cluster.administer(lambda admin: admin.alter_group_offsets(group, commits))
