@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--chart",
         metavar="PATH",
-        help="PNG, SVG or PDF to write; '' for none (default: NAME-error.png here, or none with --json)",
+        help="PNG, SVG or PDF to write, or '' (default: NAME-error.png; none with --json)",
     )
     add_config_flag(parser)
     add_file_arguments(parser)

@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--keep-names",
         action="store_true",
-        help="for a daemon that was given the same --label, --id and so on: do not rename those fields",
+        help="do not rename the fields that --label, --id and the like point at",
     )
     add_config_flag(parser)
     add_file_arguments(parser)

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import httpx
 from kafka import KafkaAdminClient, KafkaProducer, errors
+from kafka.admin import ConfigResource
 
 from billhook.connectors.kafka_access import KafkaAccess, connection_failures
 from billhook.errors import BillhookError, ConfigError
 
 _LEARN_PATH = "/v1/learn"
+_USUAL_MESSAGE_BYTES = 2**20
 _LINGER_MS = 10
 _LONGEST_PAUSE_S = 300.0
 
@@ -42,11 +44,13 @@ class KafkaSender:
         try:
             with connection_failures() as causes, closing(KafkaAdminClient(**options)) as admin:
                 self._require_topic(admin, create)
+                limit = self._message_limit(admin)
             self._producer = KafkaProducer(
                 **options,
                 allow_auto_create_topics=False,
                 enable_idempotence=True,
-                batch_size=2**18,
+                max_request_size=limit,
+                batch_size=min(limit, 2**18),
                 linger_ms=_LINGER_MS,
                 max_in_flight_requests_per_connection=1,
                 max_block_ms=timeout_ms,
@@ -72,20 +76,26 @@ class KafkaSender:
         with suppress(errors.TopicAlreadyExistsError):
             admin.create_topics([self._topic], wait_for_metadata=True)
 
+    def _message_limit(self, admin: KafkaAdminClient) -> int:
+        """Asked beforehand, since the broker would refuse a large record's neighbours with it."""
+        name = "max.message.bytes"
+        with suppress(errors.KafkaError, KeyError):  # The user may lack DescribeConfigs.
+            wanted = ConfigResource("TOPIC", self._topic, [name])
+            found = admin.describe_configs([wanted], config_filter="all")
+            return int(found["topic"][self._topic][name]["value"])
+        return _USUAL_MESSAGE_BYTES
+
     def send(self, batch: Sequence[Outgoing]) -> Refused:
         refused, futures = [], []
         try:
             for line, tenant, json in batch:
                 try:
-                    futures.append((line, self._producer.send(self._topic, json, tenant.encode())))
-                except errors.MessageSizeTooLargeError:
-                    refused.append((line, "the record is larger than a Kafka message may be"))
-            # Not flush(), which fails if the client has to split a batch for the topic's limit.
-            for line, future in futures:
-                try:
-                    future.get()
+                    futures.append(self._producer.send(self._topic, json, tenant.encode()))
                 except errors.MessageSizeTooLargeError:
                     refused.append((line, "the record is larger than this topic allows"))
+            # Not flush(), which fails if the client has had to split a batch.
+            for future in futures:
+                future.get()
         except errors.KafkaError as error:
             raise SendFailed(f"Kafka did not confirm the records: {error}") from None
         return refused

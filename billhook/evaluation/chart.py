@@ -20,7 +20,7 @@ def draw(title: str, scores: Mapping[str, Scores], drifts: Sequence[int]) -> Fig
             label=f"{name} ({each.error:.1%})",
             marker="." if len(errors) < 20 else "",
             linewidth=1 if rank else 1.8,
-            alpha=0.6 if rank else 1,
+            alpha=0.5 if rank else 1,
             zorder=2 if rank else 3,
         )
     if drifts:
@@ -32,5 +32,5 @@ def draw(title: str, scores: Mapping[str, Scores], drifts: Sequence[int]) -> Fig
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(loc="outside lower center", ncols=6, frameon=False, fontsize="small")
     return figure

@@ -99,7 +99,7 @@ def _predict(run: Run, block: Block, new_learner: Callable[[], Learner]) -> None
         if tenant not in run.learners:
             if len(run.learners) == MAX_TENANTS:
                 raise BillhookError(
-                    f"there are more than {MAX_TENANTS:,} tenants; to use one model, give --tenant ''"
+                    f"there are more than {MAX_TENANTS:,} tenants; for one model, give --tenant ''"
                 )
             run.learners[tenant] = new_learner()
         started = time.process_time()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from billhook.core.labels import Label, label_key
 
 LEAST_PROBABILITY = 1e-15
-_CURVE_POINTS = 200
+_CURVE_POINTS = 100
 _NO_ANSWER = -1
 
 

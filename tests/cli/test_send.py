@@ -101,7 +101,7 @@ def test_the_rate_holds_and_a_stall_is_not_made_up(rate):
     waits, sent, stall_s = [], 0, 1_000
     records = [Outgoing(0, "", b"")] * 2_000
     for batch in paced(records, rate, lambda: sum(waits), waits.append):
-        waits += [] if sent else [stall_s]
+        waits.append(0 if sent else stall_s)
         sent += len(batch)
     assert sent == 2_000
     assert sum(waits) - stall_s == pytest.approx(2_000 / rate, abs=max(0.06, 1.1 / rate))

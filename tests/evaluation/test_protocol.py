@@ -60,7 +60,7 @@ def test_scores_agree_with_scikit_learn():
         assert by_label[label] == pytest.approx((support[n], precision[n], recall[n]))
     ends, errors = scores.curve()
     stretches = np.split(answers != truth, (ends[:-1] - 45).astype(int))
-    assert 100 <= len(ends) <= 200 and errors == pytest.approx([part.mean() for part in stretches])
+    assert 50 <= len(ends) <= 100 and errors == pytest.approx([part.mean() for part in stretches])
 
 
 @pytest.mark.parametrize("peer", [peers.river_forest, peers.river_bayes, peers.river_logistic])
