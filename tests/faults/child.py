@@ -1,0 +1,86 @@
+"""What runs inside a daemon's process: the real command, with faults planted around it.
+
+The fork server imports this module once, so that each start costs a fork and not the imports.
+"""
+
+import os
+import pkgutil
+import resource
+import signal
+import sys
+import time
+from dataclasses import replace
+from itertools import count
+
+import billhook.daemon.app
+import billhook.daemon.server  # noqa: F401
+from billhook.cli import main
+from billhook.core.warmup import compile_kernels
+
+
+def wrap(target, around):
+    """Replace "module:Class.method" or "module:function" with `around(call)`."""
+    module, _, path = target.partition(":")
+    *owner_path, name = path.split(".")
+    owner = pkgutil.resolve_name(":".join([f"billhook.{module}", *owner_path]))
+    original = getattr(owner, name)
+    setattr(owner, name, lambda *a, **k: around(lambda: original(*a, **k)))
+
+
+def signal_at(target, when="before", nth=1, number=signal.SIGKILL):
+    """Signal this process just before or after the nth call of `target`."""
+    calls = count(1)
+
+    def around(call):
+        due = next(calls) == nth
+        if due and when == "before":
+            os.kill(os.getpid(), number)
+        result = call()
+        if due and when == "after":
+            os.kill(os.getpid(), number)
+        return result
+
+    wrap(target, around)
+
+
+def delay(target, seconds):
+    wrap(target, lambda call: time.sleep(seconds) or call())
+
+
+def keep_the_log():
+    wrap("connectors.kafka_claim:KafkaClaim.trim", lambda call: None)
+
+
+def resume_one_message_early():
+    def around(call):
+        share = call()
+        early = {at: to._replace(offset=to.offset - 1) for at, to in share.positions.items()}
+        return share._replace(positions=early)
+
+    wrap("connectors.sqlite_state:SqliteState.share", around)
+
+
+def resume_one_entry_early():
+    def around(call):
+        checkpoint = call()
+        return replace(checkpoint, position=max(0, checkpoint.position - 1))
+
+    wrap("daemon.learner:restore", around)
+
+
+def limit_file_size(size):
+    """Writes past `size` fail, as on a full disk, until the limit is lifted from outside."""
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+def run(arguments, log_path, faults):
+    log = os.open(log_path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    for name, *details in faults:
+        globals()[name](*details)
+    sys.exit(main(arguments))
+
+
+compile_kernels()

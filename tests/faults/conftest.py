@@ -1,0 +1,21 @@
+import pytest
+
+from tests.faults.harness import Fleet, unique
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    with Fleet(tmp_path) as fleet:
+        yield fleet
+
+
+@pytest.fixture
+def topic(broker):
+    return broker.create_topic(unique("input"), 3)
+
+
+@pytest.fixture(params=["folder", "kafka"])
+def reader(request, fleet, broker, topic):
+    """A daemon that will read `topic`, with each kind of state. It is not yet started."""
+    state = {"state": "kafka"} if request.param == "kafka" else {}
+    return fleet.one(kafka=broker.address, topic=topic, **state)

@@ -1,0 +1,134 @@
+"""Several daemons on `--state kafka`: starting, dying, pausing and rebalancing."""
+
+import signal
+import time
+from contextlib import closing
+
+import orjson
+import pytest
+from kafka import KafkaConsumer, TopicPartition
+
+from billhook.connectors.kafka_claim import Assembler
+from billhook.connectors.log import Entry
+from tests.faults.harness import assert_exactly_once, balanced, owned_outcome, produce, settle
+from tests.faults.oracle import make_records, outcome_of, undisturbed, until
+
+
+def logged_ids(broker, group, shards):
+    """The ids of the records in a log that was never trimmed, each shard's in order."""
+    ids = []
+    consumer = KafkaConsumer(bootstrap_servers=broker.address, isolation_level="read_committed")
+    with closing(consumer):
+        for at in (TopicPartition(f"{group}-log", shard) for shard in range(shards)):
+            consumer.assign([at])
+            consumer.seek(at, 0)
+            end, assembler = consumer.end_offsets([at])[at], Assembler()
+            while consumer.position(at) < end:
+                for message in consumer.poll(50).get(at, ()):
+                    assembler.add(message.offset, message.key, message.value)
+            for _, data in assembler.take():
+                ids += [int(row[3]) for row in orjson.loads(Entry.from_bytes(data).body)]
+    return ids
+
+
+def test_three_cold_daemons_share_an_unkeyed_topic_and_all_serve_every_tenant(fleet, broker):
+    topic, records = broker.create_topic("unkeyed", 5), make_records(4_500, tenants=9)
+    daemons = [each.start(("keep_the_log",)) for each in fleet.group(3, broker, topic=topic)]
+    produce(broker, topic, records[:1_500], keyed=False)
+    balanced(daemons)
+    produce(broker, topic, records[1_500:3_000], keyed=False)
+    for number, daemon in enumerate(daemons):
+        assert daemon.post(records[3_000 + number :: 3]).json()["accepted"] == 500
+    outcome = settle(daemons, len(records))
+
+    order = logged_ids(broker, daemons[0].settings["group"], shards=3)
+    assert sorted(order) == list(range(len(records)))
+    assert outcome == undisturbed([records[number] for number in order])
+    owners = [each["tenant"] for daemon in daemons for each in daemon.models() if each["owned"]]
+    assert sorted(owners) == sorted(outcome)
+
+    asked = [{"tenant": tenant, "x": 0.7, "y": 0.6} for tenant in outcome]
+    for daemon in daemons:
+        until(lambda daemon=daemon: outcome_of(daemon.models()) == outcome, explain=daemon.log)
+    answers = [daemon.http.post("/v1/predict", json=asked).json() for daemon in daemons]
+    assert answers[0] == answers[1] == answers[2]
+    assert [each["version"] for each in answers[0]] == [count for count, _ in outcome.values()]
+
+
+def test_tenants_move_whole_from_a_to_b_and_back(fleet, broker, topic):
+    a, b = fleet.group(2, broker, topic=topic)
+    records = make_records(4_000, tenants=9)
+    a.start()
+    steps = [(b.start, [a, b]), (b.kill, [a]), (b.start, [a, b]), (a.stop, [b])]
+    for number, (step, running) in enumerate(steps, 1):
+        produce(broker, topic, records[1_000 * number - 1_000 : 1_000 * number - 500])
+        step()
+        produce(broker, topic, records[1_000 * number - 500 : 1_000 * number])
+        balanced(running)
+        assert_exactly_once(running, records[: 1_000 * number])
+
+
+def test_a_retried_batch_counts_once_whichever_daemon_gets_it(fleet, broker):
+    daemons, records = fleet.group(2, broker), make_records(600, tenants=5)
+    balanced([each.start() for each in daemons])
+    for daemon in daemons:
+        assert daemon.post(records, key="once").json()["accepted"] == 600
+    assert_exactly_once(daemons, records)
+
+
+@pytest.mark.parametrize(
+    "point",
+    [
+        ("connectors.kafka_state:_send_advance", "before", 3),
+        pytest.param(("connectors.kafka_state:_send_advance", "after", 3), marks=pytest.mark.chaos),
+        pytest.param(
+            ("connectors.checkpoints:CheckpointWriter.commit", "before", 2), marks=pytest.mark.chaos
+        ),
+    ],
+    ids=["mid-append", "before-commit", "mid-checkpoint"],
+)
+def test_a_daemon_paused_past_its_session_changes_nothing_when_it_wakes(
+    point, fleet, broker, topic
+):
+    awake, sleeper = fleet.group(2, broker, topic=topic)
+    balanced([awake.start(), sleeper.start(("signal_at", *point, signal.SIGSTOP))])
+    records = []
+    while not sleeper.paused():
+        records += (more := make_records(100, tenants=9, first=len(records)))
+        produce(broker, topic, more)
+        assert len(records) < 100_000
+    assert_exactly_once([awake], records)
+    records += (more := make_records(900, tenants=9, first=len(records)))
+    produce(broker, topic, more[:450])
+    sleeper.signal(signal.SIGCONT)
+    produce(broker, topic, more[450:])
+    balanced([awake, sleeper])
+    assert_exactly_once([awake, sleeper], records)
+
+
+def test_training_slower_than_the_session_causes_no_rebalance(fleet, broker, topic):
+    [daemon], records = fleet.group(1, broker, topic=topic, shards=1), make_records(120)
+    daemon.start(("delay", "daemon.tenant:Tenant.learn", 4)).ready()
+    with closing(broker.admin()) as admin:
+        group = daemon.settings["group"]
+        before = admin.describe_groups([group])[group]["members"]
+        daemon.post(records)
+        assert_exactly_once([daemon], records)
+        assert admin.describe_groups([group])[group]["members"] == before
+
+
+@pytest.mark.chaos
+def test_a_rebalance_during_restore_leaves_one_owner(fleet, broker, topic):
+    a, b = fleet.group(2, broker, topic=topic)
+    records = make_records(2_000, tenants=9)
+    produce(broker, topic, records[:1_000])
+    assert_exactly_once([a.start()], records[:1_000])
+    a.stop()
+    produce(broker, topic, records[1_000:])
+    a.start(("delay", "daemon.learner:restore", 4)).complains("shard 0: starting")
+    time.sleep(1)
+    balanced([a, b.start()])
+    assert_exactly_once([a, b], records)
+    a.stop()
+    assert_exactly_once([b], records)
+    assert owned_outcome([b]) == outcome_of(b.models())
