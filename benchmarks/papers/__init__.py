@@ -1,0 +1,1 @@
+"""Both papers' experiments. Run `python -m benchmarks.papers DATA`."""
