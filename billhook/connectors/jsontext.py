@@ -18,7 +18,8 @@ TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES // 2**20} MiB"
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
 _NOT_FINITE = re.compile(rb"(%s)|NaN|-?Infinity" % _STRING, re.DOTALL)
 _ESCAPE = re.compile(rb"(\\ud[89ab]..\\ud[c-f]..|\\\\)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
-_PUNCTUATION = re.compile(rb'(?:%s|[^"\[\]{},]++)*+([\[\]{},]|\Z)' % _STRING, re.DOTALL)
+_TO_BRACKET = re.compile(rb'(?:%s|[^"\[\]{}]++)*+(.?)' % _STRING, re.DOTALL)
+_TO_BRACKET_OR_COMMA = re.compile(rb'(?:%s|[^"\[\]{},]++)*+(.?)' % _STRING, re.DOTALL)
 
 
 def parse_json(text: bytes) -> Any:
@@ -75,17 +76,17 @@ def array_elements(text: bytes) -> Iterator[bytes]:
     >>> list(array_elements(b'[{"a": [1, "],"]}, oops]'))
     [b'{"a": [1, "],"]}', b'oops']
     """
-    depth, start = 0, 1
-    for found in _PUNCTUATION.finditer(text):
-        mark = found[1]
+    depth = start = at = 1
+    while depth and at < len(text):
+        found = (_TO_BRACKET if depth > 1 else _TO_BRACKET_OR_COMMA).match(text, at)
+        assert found
+        mark, at = found[1], found.end()
         depth += (mark in (b"[", b"{")) - (mark in (b"]", b"}"))
-        if depth == 0 or (depth == 1 and mark == b","):
-            if element := text[start : found.start(1)].strip():
+        if depth == 0 or mark == b",":
+            if element := text[start : at - 1].strip():
                 yield element
-            start = found.end()
-        if depth == 0:
-            break
-    if depth or start < len(text):
+            start = at
+    if depth or at < len(text):
         raise BadRecord("not valid JSON: the array's brackets do not match")
 
 
