@@ -26,19 +26,19 @@ class DriftWatch:
     def watch(self, wrong: NDArray[np.bool_]) -> tuple[int, bool]:
         """Take a chunk's errors. Return how many rows ago error rose (0 if it did not), and
         whether that rise is a new drift."""
-        adwin, seen = self._adwin, len(self.inputs)
+        adwin = self._adwin
         self.inputs = np.concatenate([self.inputs, wrong])
         self.since_rise += len(wrong)
-        for place, error in enumerate(wrong.tolist()):
+        for error in wrong.tolist():
             adwin.update(error)
             if adwin.drift_detected:
-                return self._changed(seen + place + 1 - int(adwin.width))
+                return self._changed()
         if len(self.inputs) > MAX_INPUTS:
             self._restart(self.inputs[-MAX_INPUTS // 2 :])
         return 0, False
 
-    def _changed(self, cut: int) -> tuple[int, bool]:
-        # ADWIN drops old rows only until the rest agree, so its cut lies before the change.
+    def _changed(self) -> tuple[int, bool]:
+        # ADWIN drops old rows only until the rest agree, so find the likeliest point of change.
         inputs = self.inputs
         lead = np.cumsum(inputs - inputs.mean())[:-1]
         sizes = np.arange(1, len(inputs))

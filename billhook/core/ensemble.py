@@ -4,32 +4,28 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from billhook.core import nursery
+from billhook.core import dormancy, election, nursery, tutor
 from billhook.core.batch import Rows
 from billhook.core.committee import Committee, Panel
 from billhook.core.drift import DriftWatch
-from billhook.core.forest import Forest
 from billhook.core.kernel import Doubles, Floats, Ints, widened
 from billhook.core.matrix import ErrorMatrix
 from billhook.core.neighbours import REACHES, Neighbours
 from billhook.core.net import Net
 from billhook.core.pool import Pool
 from billhook.core.report import Observer
-from billhook.core.roster import TREE
 from billhook.core.scale import Scale
 from billhook.core.scorers import NAMES, Scorers
 from billhook.core.settings import ModelSettings
-from billhook.core.vote import combine, recalibrated, voter_weights
+from billhook.core.vote import combine, recalibrated
 from billhook.core.window import Window
-from billhook.policies.pruning import Evidence, choose, swap
 
-NETS = [(0, 0.01, 0, 1), (64, 0.03, 3, 500), (64, 0.02, 3, 15_000)]
-KNN = True
-MERIT = 0.8
 DISCOUNT = 0.3
-YOUNG_STEPS = 1500
-DECAY = 1e-5
-BONUS = 0.97
+"""What the error matrix's rows from before a drift are then worth."""
+
+SURVEY_ROWS = 500
+"""Scales, neighbours and dormant members are brought up to date this often; sooner while young."""
+DORMANT = 10
 
 
 @dataclass
@@ -40,10 +36,13 @@ class Ensemble:
     watch: DriftWatch = field(default_factory=DriftWatch)
     scale: Scale = field(default_factory=Scale)
     importance: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    """Each column's share of the recent trees' gain."""
     score_columns: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     power: float = 1.0
+    effort: float = 0.0
     learned: int = 0
     chunks: int = 0
+    surveyed_at: int = 0
     concept_start: int = 0
     prunes: int = 0
     gap: float | None = None
@@ -52,167 +51,131 @@ class Ensemble:
     def new(cls, settings: ModelSettings) -> "Ensemble":
         pool = Pool(ErrorMatrix(settings.matrix_rows))
         if settings.members == "mixed":
-            if KNN:
-                pool.neighbours = Neighbours(pool.enrol(["neighbours"] * len(REACHES), 0))
-            for hidden, rate, _, _ in NETS:
-                member = pool.enrol(["net" if hidden else "linear"], 0)[0]
-                pool.nets.append(Net.new(int(member), hidden, rate))
+            pool.neighbours = Neighbours(pool.enrol_all(["neighbours"] * len(REACHES), 0))
+            for course in tutor.COURSES:
+                pool.nets.append(Net.new(pool.enrol(course.kind, 0), course.n_hidden, course.rate))
         return cls(settings, Window(settings.window_rows), pool)
 
     def prepare(self, n_columns: int, n_classes: int, score_columns: Ints, renamed: Ints) -> None:
-        if self.pool.scorers is None and len(score_columns):
-            self.pool.scorers = Scorers(self.pool.enrol(NAMES, self.learned))
-        self.score_columns = score_columns
-        for group in self.pool.groups():
-            group.resize(n_columns, n_classes)
-        self.window.resize(n_columns, n_classes)
-        self.scale = self.scale.resized(n_columns)
-        self.importance = widened(self.importance, n_columns)
+        """Make room for the columns and classes of the chunk to come."""
+        if (n_columns, n_classes) != (self.window.x.shape[1], len(self.window.latest)):
+            if self.pool.scorers is None and len(score_columns):
+                self.pool.scorers = Scorers(self.pool.enrol_all(NAMES, self.learned))
+            self.score_columns = score_columns
+            for group in self.pool.groups():
+                group.resize(n_columns, n_classes)
+            self.window.resize(n_columns, n_classes)
+            self.scale = self.scale.resized(n_columns)
+            self.importance = widened(self.importance, n_columns)
         if len(renamed):
             self.window.x[:, renamed] = np.nan
 
-    def recent_error(self) -> float | None:
-        return float(self.watch.inputs[-1000:].mean()) if len(self.watch.inputs) else None
-
     def committee(self) -> Committee:
-        roster = self.pool.roster
-        panel = Panel(self.pool.voting_groups(), self.score_columns, len(self.window.latest))
+        """Return the voters. They share their state with the pool until they are copied."""
+        panel, roster = self._panel(voters_only=True), self.pool.roster
         weights = roster.weights[roster.places(panel.ids())]
         return Committee(panel, weights, self.power, self.settings.vote == "majority")
+
+    def recent_error(self) -> float | None:
+        return float(self.watch.inputs[-1_000:].mean()) if len(self.watch.inputs) else None
 
     def learn(
         self, rows: Rows, y: Ints, w: Floats, rng: np.random.Generator, observer: Observer
     ) -> tuple[Doubles, bool]:
+        """Learn a chunk. Return the answers given before it, and whether a drift began."""
+        # Scoring comes first: the matrix holds only answers to rows that members had not seen.
         p = self._score(rows, y, w)
-        rose, drifted = self.watch.watch(p.argmax(axis=1) != y)
-        self.learned += len(y)
-        self.chunks += 1
-        if rose:
-            self.concept_start = self.learned - rose
-            self.pool.matrix.discount(rose, DISCOUNT)
+        self.learned, self.chunks = self.learned + len(y), self.chunks + 1
+        rose_rows, drifted = self.watch.watch(p.argmax(axis=1) != y)
+        if rose_rows:
+            self.concept_start = self.learned - rose_rows
+            self.pool.matrix.discount(rose_rows, DISCOUNT)
         self.window.add(rows.x, y, w)
-        self._train(rows, y, w, rng)
+        self._follow(rows, y, w)
         self._grow(len(y), rng)
-        if self.pool.neighbours and (self.chunks < 20 or self.chunks % 4 == 0):
-            self.pool.neighbours.refill(self.window, self.scale, self.importance)
-        self._elect(bool(rose) or self.chunks % self.settings.prune_interval == 0, rng, observer)
+        if self.learned - self.surveyed_at >= min(SURVEY_ROWS, self.learned // 8):
+            self._survey(rng)
+        self._teach_nets(len(y), rng)
+        self._retire()
+        self._elect(bool(rose_rows), rng, observer)
         return p, drifted
 
-    def _score(self, rows, y, w):
-        pool = self.pool
-        panel = Panel(pool.groups(), self.score_columns, len(self.window.latest))
-        answers = panel.answers(rows)[np.argsort(panel.ids())]
-        p = combine(answers, pool.roster.weights, self.power, self.settings.vote == "majority")
-        pool.matrix.slide(answers, y, w)
-        if self.settings.vote == "weighted":
+    def _panel(self, voters_only: bool) -> Panel:
+        groups = self.pool.voting_groups() if voters_only else self.pool.groups()
+        return Panel(groups, self.score_columns, len(self.window.latest))
+
+    def _score(self, rows: Rows, y: Ints, w: Floats) -> Doubles:
+        panel, pool = self._panel(voters_only=False), self.pool
+        answers, places = panel.answers(rows), pool.roster.places(panel.ids())
+        majority = self.settings.vote == "majority"
+        p = combine(answers, pool.roster.weights[places], self.power, majority)
+        pool.matrix.slide(answers, places, y, w)
+        if not majority:
             self.power = recalibrated(self.power, p, y, w)
         return p
 
-    def _train(self, rows, y, w, rng):
-        pool, window = self.pool, self.window
-        if self.chunks < 20 or self.chunks % 4 == 0:
-            recent = window.recent(2000)
-            slots = recent[rng.integers(len(recent), size=256)] if len(recent) > 256 else recent
-            slots = np.concatenate([slots, window.top_up(slots, 2, False)])
-            self.scale = self.scale.toward(
-                window.x[slots], max(0.15, min(1, 2 * len(y) / self.learned))
-            )
+    def _follow(self, rows: Rows, y: Ints, w: Floats) -> None:
+        pool = self.pool
         if pool.scorers:
             pool.scorers.make_room(self.learned, len(rows.tokens))
-        for net, (_, _, replays, span) in zip(pool.nets, NETS):
-            net.scale = self.scale
-            fresh = window.recent(len(y))
-            n = replays * len(y)
-            if replays:
-                n += (
-                    min(8 * self.learned, YOUNG_STEPS * 1000 // (1000 + self.learned))
-                    if self.learned < 10000
-                    else 0
-                )
-            old = window.recent(
-                span if span > 1000 else min(span, self.learned - self.concept_start)
-            )
-            order = old[len(old) - 1 - (rng.random(n) ** 2 * len(old)).astype(np.int64)]
-            rare = window.top_up(order, 1, False) if replays else order
-            order = np.concatenate([order, rare, fresh])
-            keep = np.float32(1 - DECAY * net.rate / 0.03 * len(order))
-            net.inner *= keep
-            net.outer *= keep
-            net.rehearse(
-                window.x,
-                window.y,
-                window.w,
-                order[
-                    np.argsort(
-                        np.concatenate([rng.random(n + len(rare)), np.linspace(0, 1, len(y))])
-                    )
-                ],
-            )
-        for group in pool.groups():
-            if not isinstance(group, Net):
+        for group in (pool.scorers, pool.neighbours, pool.forest):
+            if group:
                 group.learn(rows, y, w)
 
-    def _grow(self, n_rows, rng):
-        pool, settings = self.pool, self.settings
-        if settings.members == "scorers" and pool.scorers:
-            return
-        gains = np.zeros_like(self.importance)
-        if settings.members == "chunk-trees":
-            member = pool.enrol(["tree"], self.learned, [pool.newest_sibling(0)], [0])[0]
-            trees = [nursery.grow_chunk_tree(member, n_rows, self.window, gains, rng)]
-        else:
-            n = nursery.how_many(
-                n_rows, self.learned - self.concept_start if CONCEPT else self.learned
+    def _teach_nets(self, n_rows: int, rng: np.random.Generator) -> None:
+        pool, concept_rows = self.pool, self.learned - self.concept_start
+        for net, course in zip(pool.nets, tutor.COURSES, strict=False):
+            if self.learned > 200:
+                net.weigh_noise(pool.matrix.misses[pool.roster.places(net.ids)[0], -n_rows:])
+            net.scale = self.scale
+            seed = int(rng.integers(2**62))
+            tutor.teach(net, course, self.window, n_rows, self.learned, concept_rows, seed)
+
+    def _grow(self, n_rows: int, rng: np.random.Generator) -> None:
+        pool, window, gains = self.pool, self.window, np.zeros_like(self.importance)
+        if self.settings.members == "chunk-trees":
+            pool.plant(nursery.grow_chunk_tree(n_rows, window, gains, rng), 0, 0.0, self.learned)
+        elif self.settings.members != "scorers" or not pool.scorers:
+            effort = self.effort + nursery.earned(
+                n_rows, self.learned - self.concept_start * CONCEPT
             )
-            recipes = nursery.draw_recipes(
-                n, pool.roster.recipes, pool.roster.weights, rng
-            ).tolist()
-            like = [pool.newest_sibling(recipe) for recipe in recipes]
-            ids = pool.enrol(["tree"] * n, self.learned, like, recipes)
-            pool.matrix.misses[-n:] *= BONUS
-            trees = [
-                nursery.grow_tree(member, nursery.RECIPES[recipe], self.window, gains, rng)
-                for member, recipe in zip(ids.tolist(), recipes, strict=True)
-            ]
+            for recipe in nursery.plan(
+                effort, window, pool.roster.recipes, pool.roster.weights, rng
+            ):
+                tree = nursery.grow_tree(recipe, window, gains, rng)
+                pool.plant(tree, recipe, nursery.RECIPES[recipe].rate, self.learned)
+                effort -= nursery.cost(recipe, window)
+            self.effort = min(0, max(effort, -nursery.SAMPLE_ROWS))
         self.importance = self.importance * np.float32(0.9) + gains / (
             gains.sum() + np.float32(1e-9)
         )
-        roster = pool.roster
-        cost = np.where((roster.kinds == TREE) & ~roster.dormant, roster.merit, np.inf)
-        extra = min(len(roster) - settings.pool_size, int(np.isfinite(cost).sum()) - 1)
-        pool.replace(np.argsort(cost, kind="stable")[: max(0, extra)], trees)
 
-    def _elect(self, full, rng, observer):
-        settings, roster, matrix = self.settings, self.pool.roster, self.pool.matrix
-        objective = matrix.objective(settings.objective)
-        voters = np.flatnonzero(roster.voting)
-        if settings.policy == "sdp" and not full and len(roster) > settings.k:
-            order = np.lexsort((objective.diagonal(), ~roster.voting))
-            voters = swap(objective, np.sort(order[: settings.k]))
-        else:
-            evidence = Evidence(objective, matrix.votes.T, matrix.truth, roster.ids)
+    def _survey(self, rng: np.random.Generator) -> None:
+        window, pool, n_new = self.window, self.pool, self.learned - self.surveyed_at
+        self.surveyed_at = self.learned
+        if pool.neighbours:
+            sample = window.x[window.bootstrap(2_000, 256, 2, int(rng.integers(2**62)))]
+            self.scale = self.scale.toward(sample, min(1, max(0.15, 2 * n_new / self.learned)))
+            pool.neighbours.refill(window, self.scale, self.importance)
+        if self.settings.members in ("mixed", "trees") and self.learned >= 2 * SURVEY_ROWS:
+            dormancy.bank(pool, self.settings.pool_size // DORMANT, self.learned)
+
+    def _retire(self) -> None:
+        """Drop the trees that have had least of the vote lately, but never the last one."""
+        roster = self.pool.roster
+        trees = (roster.recipes >= 0).nonzero()[0][:-1]
+        if (extra := len(roster) - self.settings.pool_size) > 0:
+            self.pool.retire(trees[roster.merit[trees].argsort(kind="stable")[:extra]])
+
+    def _elect(self, drifting: bool, rng: np.random.Generator, observer: Observer) -> None:
+        settings = self.settings
+        due = drifting or self.chunks % settings.prune_interval == 0
+        if due or settings.policy != "sdp" or len(self.pool.roster) <= settings.k:
             with observer.pruning():
-                choice = choose(
-                    settings.policy,
-                    evidence,
-                    settings.k,
-                    solver=settings.solver,
-                    seed=int(rng.integers(2**62)),
-                    warm=roster.warm,
-                )
-            voters, roster.warm, self.gap = choice.members, choice.warm, choice.gap
+                self.gap = election.prune(self.pool, settings, int(rng.integers(2**62)))
             self.prunes += 1
-        roster.voting[:] = False
-        roster.voting[voters] = True
-        roster.weights[:] = 0
-        if settings.vote == "majority":
-            roster.weights[voters] = 1 / len(voters)
         else:
-            products = (
-                objective if settings.objective == "residual" else matrix.objective("residual")
-            )
-            roster.weights[voters] = voter_weights(products[np.ix_(voters, voters)])
-        roster.merit += (1 - MERIT) * (roster.weights * len(voters) - roster.merit)
+            election.touch_up(self.pool, settings)
 
 
-CONCEPT = False
+CONCEPT = 0

@@ -1,112 +1,125 @@
 """Trees whose shapes are fixed and whose leaves keep learning. `grow` describes one tree."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from billhook.core.batch import Rows, starts_of
 from billhook.core.grow import NODE, Nodes
-from billhook.core.kernel import Floats, Ints, kernel, widened
+from billhook.core.kernel import Floats, Ints, kernel, step, widened
 
 
 @dataclass
 class Forest:
-    """Trees end to end. Node and leaf numbers count from their own tree's start."""
+    """Tree `t` has `sizes[t]` leaves from `starts[t]` on, and its nodes from twice that on.
+
+    A dropped tree leaves a gap until the next `copy`, so that dropping one moves no others.
+    """
 
     ids: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     rates: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
     """How far a label moves its leaf, for each tree. 0 freezes the tree."""
+    starts: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     sizes: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    """Leaves in each tree. A tree with n leaves has 2n - 1 nodes."""
     nodes: Nodes = field(default_factory=lambda: np.zeros(0, NODE))
     leaves: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
-
-    def __post_init__(self) -> None:
-        self._starts = starts_of(self.sizes)
-
-    @classmethod
-    def of(cls, member: int, rate: float, nodes: Nodes, leaves: Floats) -> "Forest":
-        ids, sizes = np.array([member]), np.array([len(leaves)])
-        return cls(ids, np.array([rate], np.float32), sizes, nodes, leaves)
 
     def resize(self, n_columns: int, n_classes: int) -> None:
         self.leaves = widened(self.leaves, n_classes)
 
     def predict(self, rows: Rows, out: Floats) -> None:
-        _predict(self.nodes, self.leaves, self._starts, rows.x, out)
+        _predict(self.nodes, self.leaves, self.starts, rows.x, out)
 
     def learn(self, rows: Rows, y: Ints, w: Floats) -> None:
-        _learn(self.nodes, self.leaves, self._starts, self.rates, rows.x, y, w)
+        _learn(self.nodes, self.leaves, self.starts, self.rates, rows.x, y, w)
 
-    def copy(self) -> "Forest":
-        return replace(self, leaves=self.leaves.copy())
+    def copy(self, spare_leaves: int = 0) -> "Forest":
+        starts = starts_of(self.sizes)
+        room = int(starts[-1]) + spare_leaves
+        nodes, leaves = np.zeros(2 * room, NODE), np.zeros((room, self.leaves.shape[1]), np.float32)
+        _pack(self.nodes, self.leaves, self.starts, starts, nodes, leaves)
+        return replace(self, starts=starts[:-1], nodes=nodes, leaves=leaves)
 
-    def subset(self, trees: Ints, then: Sequence["Forest"] = ()) -> "Forest":
-        """Return a copy of the trees at the places `trees`, followed by the forests `then`."""
-        nodes, leaves = self.nodes.view(np.uint32), self.leaves
-        spans = list(
-            zip(
-                trees.tolist(),
-                self._starts[trees].tolist(),
-                self._starts[trees + 1].tolist(),
-                strict=True,
-            )
-        )
-        # Plain words join many times faster than records do.
-        node_parts = [nodes[4 * (2 * a - t) : 4 * (2 * b - t - 1)] for t, a, b in spans]
-        node_parts += [nodes[:0], *(other.nodes.view(np.uint32) for other in then)]
-        leaf_parts = [leaves[a:b] for _, a, b in spans]
-        return Forest(
-            np.concatenate([self.ids[trees], *(other.ids for other in then)]),
-            np.concatenate([self.rates[trees], *(other.rates for other in then)]),
-            np.concatenate([self.sizes[trees], *(other.sizes for other in then)]),
-            np.concatenate(node_parts).view(NODE),
-            np.concatenate([*leaf_parts, leaves[:0], *(other.leaves for other in then)]),
-        )
+    def view(self, trees: Ints) -> "Forest":
+        """Return the trees at the places `trees`, sharing their leaves with this forest."""
+        columns = (self.ids, self.rates, self.starts, self.sizes)
+        ids, rates, starts, sizes = (column[trees] for column in columns)
+        return Forest(ids, rates, starts, sizes, self.nodes, self.leaves)
+
+    def tree(self, member: int) -> tuple[Nodes, Floats]:
+        place = int(self.ids.searchsorted(member))
+        start, stop = self.starts[place], self.starts[place] + self.sizes[place]
+        return self.nodes[2 * start : 2 * stop - 1], self.leaves[start:stop]
+
+    def plant(self, member: int, rate: float, nodes: Nodes, leaves: Floats) -> None:
+        start = int(self.starts[-1] + self.sizes[-1]) if len(self.ids) else 0
+        if start + len(leaves) > len(self.leaves):
+            start = int(self.sizes.sum())
+            packed = self.copy(spare_leaves=len(leaves) + start // 3)
+            self.starts, self.nodes, self.leaves = packed.starts, packed.nodes, packed.leaves
+        self.nodes.view(np.uint64)[4 * start : 4 * start + 2 * len(nodes)] = nodes.view(np.uint64)
+        self.leaves[start : start + len(leaves)] = leaves
+        self.ids = np.concatenate([self.ids, [member]])
+        self.rates = np.concatenate([self.rates, [rate]], dtype=np.float32)
+        self.starts = np.concatenate([self.starts, [start]])
+        self.sizes = np.concatenate([self.sizes, [len(leaves)]])
 
 
 @kernel
-def _descend(nodes: Nodes, root: int, x: Floats, at: Ints) -> None:
-    """Put each row's leaf in `at`. Rows go down together, so their loads overlap."""
+def _pack(
+    nodes: Nodes, leaves: Floats, starts: Ints, places: Ints, new_nodes: Nodes, new_leaves: Floats
+) -> None:
+    for tree in range(len(starts)):
+        old, new, size = starts[tree], places[tree], places[tree + 1] - places[tree]
+        for i in range(2 * size - 1):
+            new_nodes[np.uint64(2 * new + i)] = nodes[np.uint64(2 * old + i)]
+        for i in range(size):
+            for c in range(leaves.shape[1]):
+                new_leaves[np.uint64(new + i), c] = leaves[np.uint64(old + i), c]
+
+
+@step
+def _descend(nodes: Nodes, x: Floats, at: Ints, moving: Ints) -> None:
+    """Put each row's leaf in `at`. Rows go down a level together, with no branch to mispredict."""
+    n_moving = len(x) if nodes[0].column >= 0 else 0
     for r in range(len(x)):
-        at[r] = 0
-    moving = True
-    while moving:
-        moving = False
-        for r in range(len(x)):
-            node = nodes[np.uint64(root + at[r])]
-            inner = node.column >= 0
-            value = x[r, np.uint64(max(node.column, 0))] if inner else np.float32(0)
-            at[r] = node.child + (node.sign * value > node.threshold) if inner else at[r]
-            moving |= inner
+        at[r], moving[r] = 0, r
+    while n_moving:
+        n_left = 0
+        for i in range(n_moving):
+            r = np.uint64(moving[i])
+            node = nodes[np.uint64(at[r])]
+            child = node.child + (node.sign * x[r, np.uint64(node.column)] > node.threshold)
+            at[r], moving[np.uint64(n_left)] = child, r
+            n_left += nodes[np.uint64(child)].column >= 0
+        n_moving = n_left
     for r in range(len(x)):
-        at[r] = nodes[root + at[r]].child
+        at[r] = nodes[np.uint64(at[r])].child
 
 
 @kernel
 def _predict(nodes: Nodes, leaves: Floats, starts: Ints, x: Floats, out: Floats) -> None:
-    at = np.empty(len(x), np.int64)
-    for tree in range(len(starts) - 1):
-        _descend(nodes, 2 * starts[tree] - tree, x, at)
+    at, moving = np.empty(len(x), np.int64), np.empty(len(x), np.int64)
+    for tree in range(len(starts)):
+        _descend(nodes[2 * starts[tree] :], x, at, moving)
         for r in range(len(x)):
             for c in range(leaves.shape[1]):
-                out[tree, r, c] = leaves[starts[tree] + at[r], c]
+                out[tree, r, c] = leaves[np.uint64(starts[tree] + at[r]), c]
 
 
 @kernel
 def _learn(
     nodes: Nodes, leaves: Floats, starts: Ints, rates: Floats, x: Floats, y: Ints, w: Floats
 ) -> None:
-    at = np.empty(len(x), np.int64)
+    at, moving = np.empty(len(x), np.int64), np.empty(len(x), np.int64)
     for tree in range(len(rates)):
         if rates[tree] == 0:
             continue
-        _descend(nodes, 2 * starts[tree] - tree, x, at)
+        _descend(nodes[2 * starts[tree] :], x, at, moving)
         for r in range(len(x)):
-            leaf, pull = starts[tree] + at[r], rates[tree] * w[r]
-            step = pull / (np.float32(1) - rates[tree] + pull)
+            leaf, pull = np.uint64(starts[tree] + at[r]), rates[tree] * w[r]
+            share = pull / (np.float32(1) - rates[tree] + pull)
             for c in range(leaves.shape[1]):
                 # The floor keeps an estimate from fading into the subnormal numbers.
-                leaves[leaf, c] = max(leaves[leaf, c] * (np.float32(1) - step), np.float32(1e-12))
-            leaves[leaf, y[r]] += step
+                leaves[leaf, c] = max(leaves[leaf, c] * (np.float32(1) - share), np.float32(1e-12))
+            leaves[leaf, y[r]] += share

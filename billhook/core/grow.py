@@ -8,19 +8,19 @@ leaf, and `child` is its row among the leaves. Any other sends a row to node `ch
 import numpy as np
 from numpy.typing import NDArray
 
-from billhook.core.kernel import Floats, Ints, kernel, scramble
+from billhook.core.kernel import Floats, Ints, kernel, scramble, step
 
 NODE = np.dtype([("column", "<i4"), ("child", "<i4"), ("threshold", "<f4"), ("sign", "<f4")])
 Nodes = NDArray[np.void]
 
-SPLIT_ROWS = 256
+SPLIT_ROWS = 192
 """A split is chosen on at most this many of a node's rows."""
 
 BINS = 16
 MAX_DEPTH = 40
 
 
-@kernel
+@step
 def _best_cut(
     values: Floats, classes: Ints, weights: Floats, totals: Floats, counts: Floats, draw: np.uint64
 ) -> tuple[float, float, bool]:
@@ -31,7 +31,7 @@ def _best_cut(
     n, n_classes = len(values), len(totals)
     # Bins span a dozen of the rows, not all: outliers then fall in the end bins.
     low, high = np.float32(np.inf), np.float32(-np.inf)
-    i, gaps = np.int64(draw >> np.uint64(40)) % n, False
+    i, gaps = np.int64(draw >> np.uint64(40)) * n >> 24, False
     for seen in range(n):
         if seen >= 12 and low < high:
             break
@@ -41,7 +41,7 @@ def _best_cut(
         gaps |= values[i] != values[i]
     if not (low < high or (gaps and low == high)):
         return -1.0, 0.0, False
-    n_bins = min(BINS, 2 + n // 2)
+    n_bins = min(BINS, 3 + n // 4)
     width = max(
         (high - low) / np.float32(n_bins - 1), abs(low) * np.float32(1e-6) + np.float32(1e-30)
     )
@@ -54,7 +54,7 @@ def _best_cut(
     for i in range(n):
         place = min(max((values[i] - origin) * per_width, np.float32(0)), np.float32(n_bins - 1))
         b = np.int64(place) + 1 if values[i] == values[i] else missing_bin
-        counts[b * n_classes + classes[i]] += weights[i]
+        counts[np.uint64(b * n_classes + classes[i])] += weights[i]
     total = np.float32(0)
     for c in range(n_classes):
         total += totals[c]
@@ -68,15 +68,16 @@ def _best_cut(
             pure_below += count * count
             pure_above += (totals[c] - count) * (totals[c] - count)
         if min(below, total - below) > np.float32(1e-4) * total:
-            purity = pure_below / below + pure_above / (total - below)
-            if purity > best:
-                best, best_bin = purity, b
+            above = total - below
+            purity = (pure_below * above + pure_above * below) / (above * below)
+            best_bin = b if purity > best else best_bin
+            best = purity if purity > best else best
     if best_bin == 0 or best_bin == n_bins:
         return best, -np.inf if best_bin == 0 else np.inf, missing_above
     return best, origin + width * np.float32(best_bin), missing_above
 
 
-@kernel
+@step
 def _partition(
     x: Floats, slots: Ints, spare: Ints, column: int, threshold: float, missing_above: bool
 ) -> tuple[int, float, bool]:
@@ -84,12 +85,12 @@ def _partition(
     n_below = n_above = n_missing = 0
     floor, ceiling = np.float32(-np.inf), np.float32(np.inf)
     for slot in slots:
-        value = x[slot, column]
+        value = x[np.uint64(slot), np.uint64(column)]
         above = (value > threshold) | (missing_above & (value != value))
         n_missing += value != value
         ceiling = value if (value > threshold) & (value < ceiling) else ceiling
         floor = value if (value <= threshold) & (value > floor) else floor
-        spare[n_above] = slots[n_below] = slot
+        spare[np.uint64(n_above)] = slots[np.uint64(n_below)] = slot
         n_above += above
         n_below += not above
     for i in range(n_above):
@@ -140,7 +141,7 @@ def grow(
         rows, estimate, total = slots[first:stop], estimates[depth + 1], np.float32(smoothing)
         for c in range(n_classes):
             estimate[c], totals[c], renamed[c] = smoothing * estimates[depth, c], 0, -1
-        for slot in rows:
+        for slot in rows[: 2 * SPLIT_ROWS]:
             estimate[y[slot]] += w[slot]
             total += w[slot]
         for c in range(n_classes):
@@ -168,7 +169,7 @@ def grow(
             candidate = columns[pick]
             columns[pick], columns[tried] = columns[tried], candidate
             for i in range(n):
-                values[i] = x[rows[i], candidate]
+                values[i] = x[np.uint64(rows[i]), np.uint64(candidate)]
             cut = _best_cut(values[:n], classes, weights, totals[:n_present], counts, draw)
             if cut[0] < 0 and n == len(rows):
                 columns[tried], columns[n_constant] = columns[n_constant], candidate

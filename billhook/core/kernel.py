@@ -12,12 +12,18 @@ Ints = NDArray[np.int64]
 Keys = NDArray[np.uint32]
 
 # Sums may be reordered so that they vectorise, but NaN keeps its meaning: it marks a missing value.
-kernel: Any = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"}
-)
+_MATHS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+
+kernel: Any = njit(cache=True, nogil=True, **_MATHS)
+"""For a function that Python calls."""
+
+step: Any = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_MATHS)
+"""For one that only kernels call, and that allocates nothing. It skips reference counting, which
+would cost more than its work. A kernel's cache does not notice a change to a step in another file.
+"""
 
 
-@kernel
+@step
 def scramble(value: np.uint64) -> np.uint64:
     """Spread every bit of `value` over the whole word. It serves as hash and as generator."""
     value = (value ^ (value >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
@@ -25,7 +31,7 @@ def scramble(value: np.uint64) -> np.uint64:
     return value ^ (value >> np.uint64(32))
 
 
-@kernel
+@step
 def softmax(scores: Floats) -> None:
     """Turn scores into probabilities, in place."""
     top = scores[0]

@@ -7,13 +7,13 @@ class, its sum of squared gradients, then its weight for each class but the firs
 
 import numpy as np
 
-from billhook.core.kernel import Floats, Keys, kernel
+from billhook.core.kernel import Floats, Keys, kernel, step
 
 WAYS = 4
 """A token may sit in any of this many neighbouring slots."""
 
 
-@kernel
+@step
 def find(keys: Keys, token: np.uint32) -> int:
     """Return the token's slot, or -1."""
     name, first = token | np.uint32(3), np.int64(token) & (len(keys) - WAYS)
@@ -23,7 +23,7 @@ def find(keys: Keys, token: np.uint32) -> int:
     return slot
 
 
-@kernel
+@step
 def _count(cells: Floats, slot: int) -> float:
     total = np.float32(0)
     for c in range(cells.shape[1] // 2):
@@ -31,7 +31,7 @@ def _count(cells: Floats, slot: int) -> float:
     return total
 
 
-@kernel
+@step
 def claim(keys: Keys, cells: Floats, token: np.uint32) -> int:
     """Give a new token a clean slot: a free one, or else that of its rarest neighbour."""
     first = np.int64(token) & (len(keys) - WAYS)

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from billhook.core.kernel import Doubles, Floats, Ints, kernel
-from billhook.policies.objectives import balanced_matrix, paper_matrix, residual_matrix
+from billhook.policies.objectives import balanced_matrix, paper_matrix
+
+Votes = NDArray[np.uint8]
 
 FADE = 2.0
 """A row's weight falls by e to this power on its way through the matrix."""
@@ -17,17 +19,16 @@ class ErrorMatrix:
     capacity: int
     misses: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     """(members, rows): one less the probability given to the true class."""
-    votes: NDArray[np.uint8] = field(default_factory=lambda: np.zeros((0, 0), np.uint8))
+    votes: Votes = field(default_factory=lambda: np.zeros((0, 0), np.uint8))
     """(members, rows): the class thought likeliest."""
     truth: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     weights: Doubles = field(default_factory=lambda: np.zeros(0))
 
-    def slide(self, answers: Floats, y: Ints, w: Floats) -> None:
-        """Add a chunk's `answers`, which are (members, rows, classes)."""
-        misses, votes = _mark(answers, y)
-        kept = slice(max(0, len(self.truth) + len(y) - max(self.capacity, len(y))), None)
-        self.misses = np.concatenate([self.misses[:, kept], misses], axis=1)
-        self.votes = np.concatenate([self.votes[:, kept], votes], axis=1)
+    def slide(self, answers: Floats, places: Ints, y: Ints, w: Floats) -> None:
+        """Add a chunk. `answers[i]` is (rows, classes), from the member at `places[i]`."""
+        n_kept = min(len(self.truth), max(0, self.capacity - len(y)))
+        self.misses, self.votes = _slide(self.misses, self.votes, n_kept, answers, places, y)
+        kept = slice(len(self.truth) - n_kept, None)
         self.truth = np.concatenate([self.truth[kept], y])
         fade = np.exp(-FADE / self.capacity * np.arange(len(y), -1, -1))
         self.weights = np.concatenate([self.weights[kept] * fade[0], w * fade[1:]])
@@ -36,37 +37,63 @@ class ErrorMatrix:
         """Weigh down all but the last `n_recent` rows."""
         self.weights[: max(0, len(self.weights) - n_recent)] *= factor
 
-    def rearrange(self, sources: Ints) -> None:
-        """Member `i` takes the record of the former member `sources[i]`; -1 gives a bad record."""
-        if (sources < 0).any():
-            self.misses = np.vstack([self.misses, np.full(len(self.truth), 0.5, np.float32)])
-            self.votes = np.vstack([self.votes, np.zeros(len(self.truth), np.uint8)])
-        self.misses, self.votes = self.misses[sources], self.votes[sources]
+    def add_member(self, like: int) -> None:
+        """Give a new member a copy of the record at the place `like`; for -1, a poor record."""
+        misses = self.misses[like] if like >= 0 else np.full(len(self.truth), 0.5, np.float32)
+        votes = self.votes[like] if like >= 0 else np.zeros(len(self.truth), np.uint8)
+        self.misses = np.concatenate([self.misses, misses[None]])
+        self.votes = np.concatenate([self.votes, votes[None]])
+
+    def keep_members(self, stays: NDArray[np.bool_]) -> None:
+        self.misses, self.votes = self.misses[stays], self.votes[stays]
 
     def objective(self, name: str) -> Doubles:
         if name == "residual":
-            return residual_matrix(self.misses.T, self.weights)
+            return _mean_products(self.misses, self.weights)
         wrong = (self.votes != self.truth).T
         if name == "paper":
             return paper_matrix(wrong, self.weights)
         return balanced_matrix(wrong, self.truth, self.weights)
 
     def error_rates(self) -> Doubles:
-        return (self.votes != self.truth) @ self.weights / (self.weights.sum() or 1)
+        return ((self.votes != self.truth) * self.weights).sum(axis=1) / (self.weights.sum() or 1)
 
 
 @kernel
-def _mark(answers: Floats, y: Ints) -> tuple[Floats, NDArray[np.uint8]]:
+def _slide(
+    misses: Floats, votes: Votes, n_kept: int, answers: Floats, places: Ints, y: Ints
+) -> tuple[Floats, Votes]:
     n_members, n_rows, n_classes = answers.shape
-    misses, votes = (
-        np.empty((n_members, n_rows), np.float32),
-        np.empty((n_members, n_rows), np.uint8),
-    )
-    for m in range(n_members):
+    shape, first = (n_members, n_kept + n_rows), misses.shape[1] - n_kept
+    new_misses, new_votes = np.empty(shape, np.float32), np.empty(shape, np.uint8)
+    for i in range(n_members):
+        m = np.uint64(places[i])
+        for r in range(n_kept):
+            new_misses[m, r] = misses[m, np.uint64(first + r)]
+        for r in range(n_kept):
+            new_votes[m, r] = votes[m, np.uint64(first + r)]
         for r in range(n_rows):
-            best, top = 0, answers[m, r, 0]
+            best, top = 0, answers[i, r, 0]
             for c in range(1, n_classes):
-                best = c if answers[m, r, c] > top else best
-                top = max(top, answers[m, r, c])
-            misses[m, r], votes[m, r] = 1 - answers[m, r, y[r]], best
-    return misses, votes
+                best = c if answers[i, r, c] > top else best
+                top = max(top, answers[i, r, c])
+            new_misses[m, n_kept + r], new_votes[m, n_kept + r] = 1 - answers[i, r, y[r]], best
+    return new_misses, new_votes
+
+
+@kernel
+def _mean_products(misses: Floats, weights: Doubles) -> Doubles:
+    """`policies.residual_matrix` without BLAS, whose threads would cost more than this does."""
+    n_members, n_rows = misses.shape
+    products, weighed, total = np.empty((n_members, n_members)), np.empty(n_rows, np.float32), 0.0
+    for weight in weights:
+        total += weight
+    for i in range(n_members):
+        for r in range(n_rows):
+            weighed[r] = misses[i, r] * weights[r] / total + 1e-15
+        for j in range(i + 1):
+            product = np.float32(0)
+            for r in range(n_rows):
+                product += weighed[r] * misses[j, r]
+            products[i, j] = products[j, i] = product
+    return products

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from billhook.core.batch import Rows
-from billhook.core.kernel import Floats, Ints, kernel, softmax, widened
+from billhook.core.kernel import Floats, Ints, kernel, softmax, step, widened
 from billhook.core.scale import Scale, standard
 
+MAX_NOISE = 0.3
 _LEAK = np.float32(0.05)
 
 
@@ -24,6 +25,8 @@ class Net:
     outer: Floats
     """(classes, hidden + 1 + columns): from the hidden units, then the direct path."""
     scale: Scale = field(default_factory=Scale)
+    noise: float = 0.0
+    """The share of labels that it takes to be drawn at random, and so does not chase."""
 
     @classmethod
     def new(cls, member: int, n_hidden: int, rate: float) -> "Net":
@@ -40,7 +43,9 @@ class Net:
         self.scale = self.scale.resized(n_columns)
 
     def predict(self, rows: Rows, out: Floats) -> None:
-        _predict(self.inner, self.outer, self.scale.centre, self.scale.factor, rows.x, out[0])
+        _predict(
+            self.inner, self.outer, self.scale.centre, self.scale.factor, rows.x, self.noise, out[0]
+        )
 
     def learn(self, rows: Rows, y: Ints, w: Floats) -> None:
         self.rehearse(rows.x, y, w, np.arange(len(y)))
@@ -49,13 +54,20 @@ class Net:
         """Take one step on each of the rows `order`."""
         if self.rate:
             centre, factor = self.scale.centre, self.scale.factor
-            _descend(self.inner, self.outer, centre, factor, x, y, w, order, self.rate)
+            _descend(self.inner, self.outer, centre, factor, x, y, w, order, self.rate, self.noise)
+
+    def weigh_noise(self, misses: Floats) -> None:
+        """Revise `noise`, given one less its probabilities for the latest true labels."""
+        if self.noise:
+            blamed = self.noise / len(self.outer) * float((1 / (1 + 1e-7 - misses)).sum())
+            self.noise = min((100 * self.noise + blamed) / (100 + len(misses)), MAX_NOISE)
+        self.noise = max(self.noise, 1e-3)
 
     def copy(self) -> "Net":
         return replace(self, inner=self.inner.copy(), outer=self.outer.copy())
 
 
-@kernel
+@step
 def _forward(
     inner: Floats,
     outer: Floats,
@@ -90,11 +102,19 @@ def _forward(
 
 @kernel
 def _predict(
-    inner: Floats, outer: Floats, centre: Floats, factor: Floats, x: Floats, out: Floats
+    inner: Floats,
+    outer: Floats,
+    centre: Floats,
+    factor: Floats,
+    x: Floats,
+    noise: float,
+    out: Floats,
 ) -> None:
     units = np.empty(outer.shape[1], np.float32)
     for r in range(len(x)):
         _forward(inner, outer, centre, factor, x[r], units, out[r])
+        for c in range(out.shape[1]):
+            out[r, c] += noise * (1 / out.shape[1] - out[r, c])
 
 
 @kernel
@@ -108,6 +128,7 @@ def _descend(
     w: Floats,
     order: Ints,
     rate: float,
+    noise: float,
 ) -> None:
     n_hidden = inner.shape[1]
     units, p = np.empty(outer.shape[1], np.float32), np.empty(len(outer), np.float32)
@@ -117,15 +138,16 @@ def _descend(
         energy = np.float32(0)
         for j in range(len(units)):
             energy += units[j] * units[j]
-        # Dividing by the energy keeps a step from overshooting, however wide or heavy the row.
-        pull = rate * w[r]
-        step = np.float32(pull / (1 + 0.5 * pull * energy))
+        # Dividing by the energy keeps a stride from overshooting, however wide or heavy the row.
+        genuine = (1 - noise) * p[y[r]]
+        pull = rate * w[r] * genuine / (genuine + noise / len(p))
+        stride = np.float32(pull / (1 + 0.5 * pull * energy))
         for j in range(n_hidden):
             blame[j] = 0
         for c in range(len(p)):
             miss = np.float32(c == y[r]) - p[c]
             if abs(miss) > 1e-3:
-                push = step * miss
+                push = stride * miss
                 for j in range(n_hidden):
                     blame[j] += push * outer[c, j]
                 for j in range(len(units)):

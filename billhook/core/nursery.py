@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from billhook.core.forest import Forest
-from billhook.core.grow import grow
+from billhook.core.grow import Nodes, grow
 from billhook.core.kernel import Doubles, Floats, Ints
 from billhook.core.window import Window
 
@@ -18,53 +17,64 @@ class Recipe(NamedTuple):
     """How far a label moves a leaf."""
 
 
-RECIPES = [Recipe(*parts) for parts in product((200, 800, 3_000, 15_000), (0.25, 0.04))]
-SAMPLE_ROWS = 2_000
+WHOLE = 2**31
+RECIPES = [Recipe(*parts) for parts in product((400, 2_000, WHOLE), (0.25, 0.04))]
+
 CHANCE = 0.25
+"""The share of recipes drawn with no regard to the vote."""
+
+SAMPLE_ROWS = 3_000
+EFFORT = 12
+"""Rows of bootstrap that each label pays for. Growing trees is most of the model's time."""
+
+YOUTH = 4.0
+YOUNG_ROWS = 2_000
+MAX_TREES = 10
 TRIES = 1.5
 MIN_ROWS = 4
-SMOOTH = 2.0
-TREES = 2
-YOUNG = 4000
+SMOOTHING = 2.0
 QUOTA = 16
 
 
-def how_many(n_rows: int, age_rows: int) -> int:
-    """Trees to grow on a chunk of `n_rows`. More while young, when they are cheap and dated soon."""
-    return round(min(12, max(TREES * max(1, n_rows / 100) ** 0.5, YOUNG / (age_rows + 200))))
+def earned(n_rows: int, age_rows: int) -> float:
+    """Return the effort that a chunk pays for: more while young, when trees are soon outdated."""
+    return EFFORT * n_rows * (1 + YOUTH * np.exp(-age_rows / YOUNG_ROWS))
 
 
-def draw_recipes(n_trees: int, recipes: Ints, weights: Doubles, rng: np.random.Generator) -> Ints:
-    """Draw recipes by their share of the vote, leaving some of the choice to chance."""
+def cost(recipe: int, window: Window) -> int:
+    return min(RECIPES[recipe].span, len(window), SAMPLE_ROWS)
+
+
+def plan(
+    effort: float, window: Window, recipes: Ints, weights: Doubles, rng: np.random.Generator
+) -> list[int]:
+    """Draw recipes by their share of the vote until `effort` is spent. In debt, the one tree
+    that each chunk gets is of the cheapest kind."""
     shares = np.bincount(recipes + 1, weights, len(RECIPES) + 1)[1:]
-    odds = (1 - CHANCE) * shares / (shares.sum() or 1) + CHANCE / len(RECIPES)
-    edges = odds.cumsum()
-    return edges[:-1].searchsorted(rng.random(n_trees) * edges[-1])
+    edges = ((1 - CHANCE) * shares / (shares.sum() or 1) + CHANCE / len(RECIPES)).cumsum()
+    chosen: list[int] = []
+    while effort > 0 and len(chosen) < MAX_TREES:
+        chosen.append(int(edges[:-1].searchsorted(rng.random() * edges[-1])))
+        effort -= cost(chosen[-1], window)
+    return chosen or [int(rng.random() * edges[1] > edges[0])]
 
 
 def grow_tree(
-    member: int, recipe: Recipe, window: Window, gains: Floats, rng: np.random.Generator
-) -> Forest:
+    recipe: int, window: Window, gains: Floats, rng: np.random.Generator
+) -> tuple[Nodes, Floats]:
     """Grow a randomised tree on a bootstrap, in which every class ever seen has a few rows."""
-    # The longest recipe means the whole window, however large the user has made that.
-    span = window.recent(recipe.span if recipe.span < RECIPES[-1].span else len(window))
-    slots = span[rng.integers(len(span), size=min(len(span), SAMPLE_ROWS))]
-    n_classes, n_columns = len(window.latest), window.x.shape[1]
-    rare = window.top_up(slots, min(QUOTA, 1 + len(slots) // (16 * n_classes)), repeat=True)
-    slots = np.concatenate([rng.permutation(rare)[:128], slots])
-    tries = int(np.ceil(TRIES * np.sqrt(n_columns)))
-    seed = int(rng.integers(2**62))
-    tree = grow(
-        window.x, window.y, window.w, slots, n_classes, tries, MIN_ROWS, SMOOTH, seed, gains
-    )
-    return Forest.of(member, recipe.rate, *tree)
+    n_rows, n_classes = cost(recipe, window), len(window.latest)
+    quota, seed = min(QUOTA, 1 + n_rows // (16 * n_classes)), int(rng.integers(2**62))
+    slots = window.bootstrap(RECIPES[recipe].span, n_rows, quota, seed)
+    tries = int(np.ceil(TRIES * np.sqrt(window.x.shape[1])))
+    rows = (window.x, window.y, window.w, slots)
+    return grow(*rows, n_classes, tries, MIN_ROWS, SMOOTHING, seed, gains)
 
 
 def grow_chunk_tree(
-    member: int, n_rows: int, window: Window, gains: Floats, rng: np.random.Generator
-) -> Forest:
-    """Grow the paper's kind of tree: on one chunk, trying every column, and fixed for good."""
-    slots, seed = rng.permutation(window.recent(n_rows)), int(rng.integers(2**62))
-    n_classes, n_columns = len(window.latest), window.x.shape[1]
-    tree = grow(window.x, window.y, window.w, slots, n_classes, n_columns, 4, 0.1, seed, gains)
-    return Forest.of(member, 0, *tree)
+    n_rows: int, window: Window, gains: Floats, rng: np.random.Generator
+) -> tuple[Nodes, Floats]:
+    """Grow the paper's kind of tree: on one chunk, trying every column."""
+    rows = (window.x, window.y, window.w, rng.permutation(window.recent(n_rows)))
+    seed = int(rng.integers(2**62))
+    return grow(*rows, len(window.latest), window.x.shape[1], MIN_ROWS, 0.1, seed, gains)

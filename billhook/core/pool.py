@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from billhook.core.forest import Forest
-from billhook.core.kernel import Ints
+from billhook.core.grow import Nodes
+from billhook.core.kernel import Floats, Ints
 from billhook.core.matrix import ErrorMatrix
 from billhook.core.members import Group
 from billhook.core.neighbours import Neighbours
@@ -30,58 +31,54 @@ class Pool:
         return [group for group in everyone if group is not None]
 
     def voting_groups(self) -> list[Group]:
-        """Return the groups that hold voters, with the forest cut down to them."""
+        """Return the groups that have a say, with the forest cut down to such trees."""
         counts = self.roster.weights > 0
-        forest = self.forest.subset(np.flatnonzero(counts[self.roster.places(self.forest.ids)]))
+        forest = self.forest.view(counts[self.roster.places(self.forest.ids)].nonzero()[0])
+        ids = set(self.roster.ids[counts].tolist())
         return [
             group
             for group in (*self.groups()[:-1], forest)
-            if group is self.scorers or counts[self.roster.places(group.ids)].any()
+            if group is self.scorers or group is forest or not ids.isdisjoint(group.ids.tolist())
         ]
 
     def enrol(
-        self,
-        kinds: Sequence[str],
-        born: int,
-        like: Sequence[int] = (),
-        recipes: Sequence[int] = (),
-        dormant: bool = False,
-    ) -> Ints:
-        """Register members and return their ids. Until it has a record of its own, each borrows
-        that of the member at its place in `like`."""
-        n, ids = len(kinds), self.next_id + np.arange(len(kinds))
-        self.next_id += n
-        self.matrix.rearrange(np.array([*range(len(self.roster)), *(like or [-1] * n)]))
-        numbers = [KINDS.index(kind) for kind in kinds]
-        self.roster = self.roster.plus(ids, numbers, list(recipes or [-1] * n), born, dormant)
-        return ids
+        self, kind: str, born: int, like: int = -1, recipe: int = -1, dormant: bool = False
+    ) -> int:
+        """Register a member and return its id. Until it has a record of its own, it borrows that
+        of the member at the place `like`."""
+        self.matrix.add_member(like)
+        self.roster.add(self.next_id, KINDS.index(kind), recipe, born, dormant)
+        self.next_id += 1
+        return self.next_id - 1
 
-    def newest_sibling(self, recipe: int) -> int:
-        """Return the place of the last tree grown by `recipe`, else of any, else -1."""
-        for kin in (self.roster.recipes == recipe, self.roster.kinds == TREE):
-            if len(places := np.flatnonzero(kin & ~self.roster.dormant)):
-                return int(places[-1])
-        return -1
+    def enrol_all(self, kinds: Sequence[str], born: int) -> Ints:
+        return np.array([self.enrol(kind, born) for kind in kinds])
+
+    def plant(self, tree: tuple[Nodes, Floats], recipe: int, rate: float, born: int) -> None:
+        """Add a tree, with the record of the last one from its recipe, or else of any."""
+        kin = (self.roster.recipes == recipe).nonzero()[0]
+        if not len(kin):
+            kin = (self.roster.recipes >= 0).nonzero()[0]
+        self.forest.plant(
+            self.enrol("tree", born, kin[-1] if len(kin) else -1, recipe), rate, *tree
+        )
 
     def freeze_copy(self, place: int, born: int) -> None:
         """Add a dormant copy of the tree or net at `place`."""
-        member, kind = self.roster.ids[place], int(self.roster.kinds[place])
-        ids = self.enrol([KINDS[kind]], born, like=[place], dormant=True)
+        original, kind = int(self.roster.ids[place]), int(self.roster.kinds[place])
+        member = self.enrol(KINDS[kind], born, like=place, dormant=True)
         if kind == TREE:
-            tree = self.forest.subset(np.flatnonzero(self.forest.ids == member))
-            frozen = replace(tree, ids=ids, rates=np.zeros(1, np.float32))
-            self.forest = self.forest.subset(np.arange(len(self.forest.ids)), [frozen])
+            self.forest.plant(member, 0, *self.forest.tree(original))
         else:
-            net = next(net for net in self.nets if net.ids[0] == member)
-            self.nets.append(replace(net.copy(), ids=ids, rate=0.0))
+            net = next(net for net in self.nets if net.ids[0] == original)
+            self.nets.append(replace(net.copy(), ids=np.array([member]), rate=0.0))
 
-    def replace(self, leaving: Ints, planted: Sequence[Forest] = ()) -> None:
-        """Drop the trees and nets at the places `leaving`, and add trees already enrolled."""
+    def retire(self, places: Ints) -> None:
+        """Drop the trees and nets at `places`."""
         stays = np.ones(len(self.roster), np.bool_)
-        stays[leaving] = False
-        kept = np.flatnonzero(stays[self.roster.places(self.forest.ids)])
-        planted = [tree for tree in planted if stays[self.roster.places(tree.ids)[0]]]
-        self.forest = self.forest.subset(kept, planted)
-        self.nets = [net for net in self.nets if stays[self.roster.places(net.ids)[0]]]
-        self.matrix.rearrange(np.flatnonzero(stays))
-        self.roster = self.roster.take(np.flatnonzero(stays))
+        stays[places] = False
+        gone = self.roster.ids[places].tolist()
+        self.forest = self.forest.view(stays[self.roster.places(self.forest.ids)].nonzero()[0])
+        self.nets = [net for net in self.nets if net.ids[0] not in gone]
+        self.matrix.keep_members(stays)
+        self.roster = self.roster.take(stays)

@@ -1,6 +1,6 @@
 """The pool's register: one entry for each member, in order of id."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from billhook.policies.pruning import WARM_WIDTH
 
 KINDS = ("tree", "linear", "net", "neighbours", "logistic", "bayes")
 TREE = KINDS.index("tree")
+_COLD = np.zeros(WARM_WIDTH)
 
 
 def _no_ints() -> Ints:
@@ -22,7 +23,7 @@ class Roster:
     kinds: Ints = field(default_factory=_no_ints)
     """Places in `KINDS`."""
     recipes: Ints = field(default_factory=_no_ints)
-    """How a tree was grown; -1 for other members."""
+    """How a tree was grown; -1 for a dormant tree, and for other members."""
     born: Ints = field(default_factory=_no_ints)
     dormant: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, np.bool_))
     """Frozen copies, kept in case their concept returns."""
@@ -37,15 +38,12 @@ class Roster:
         return len(self.ids)
 
     def places(self, ids: Ints) -> Ints:
-        return np.searchsorted(self.ids, ids)
+        return self.ids.searchsorted(ids)
 
-    def take(self, places: Ints) -> "Roster":
-        return Roster(*(getattr(self, column.name)[places] for column in fields(self)))
+    def take(self, chosen: NDArray[np.bool_]) -> "Roster":
+        return Roster(*(column[chosen] for column in vars(self).values()))
 
-    def plus(
-        self, ids: Ints, kinds: list[int], recipes: list[int], born: int, dormant: bool
-    ) -> "Roster":
-        n = len(ids)
-        new = (ids, kinds, recipes, [born] * n, [dormant] * n, [False] * n, [0.0] * n, [1.0] * n)
-        columns = zip(fields(self), (*new, np.zeros((n, WARM_WIDTH))), strict=True)
-        return Roster(*(np.concatenate([getattr(self, old.name), added]) for old, added in columns))
+    def add(self, member: int, kind: int, recipe: int, born: int, dormant: bool) -> None:
+        entry = (member, kind, recipe, born, dormant, False, 0.0, 1.0, _COLD)
+        for (name, column), value in zip(vars(self).items(), entry, strict=True):
+            setattr(self, name, np.concatenate([column, [value]]))

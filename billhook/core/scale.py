@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from billhook.core.kernel import Floats, kernel, widened
+from billhook.core.kernel import Floats, step, widened
 
 
 @dataclass
@@ -20,21 +20,21 @@ class Scale:
             return self
         return Scale(widened(self.centre, n_columns), widened(self.factor, n_columns))
 
-    def toward(self, sample: Floats, step: float) -> "Scale":
-        """Move a share `step` of the way to the scale of `sample`, which is (rows, columns)."""
+    def toward(self, sample: Floats, stride: float) -> "Scale":
+        """Move a share `stride` of the way to the scale of `sample`, which is (rows, columns)."""
         ranked = np.sort(sample, axis=0)  # NaN sorts last.
         last = np.maximum((~np.isnan(ranked)).sum(axis=0) - 1, 0)
         ranks = np.rint(np.outer([0, 0.05, 0.5, 0.95, 1], last)).astype(np.int64)
         least, low, middle, high, most = np.take_along_axis(ranked, ranks, axis=0)
         spread = np.where(high > low, (high - low) / 3, (most - least) / 2)
         varies = spread > 1e-30
-        share = np.where(self.factor > 0, step, 1) * varies
+        share = np.where(self.factor > 0, stride, 1) * varies
         factor = self.factor ** (1 - share) * np.where(varies, spread, 1) ** -share
         centre = np.where(varies, self.centre + share * (middle - self.centre), self.centre)
         return Scale(centre.astype(np.float32), factor.astype(np.float32))
 
 
-@kernel
+@step
 def standard(value: float, centre: float, factor: float) -> float:
     """Return a z-score with its tails drawn in, and 0 for a missing value."""
     z = min(max((value - centre) * factor, np.float32(-40)), np.float32(40))

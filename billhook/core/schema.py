@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from billhook.core.batch import GRAM, NUMBER, Batch, Rows
-from billhook.core.kernel import Floats, Ints, Keys, kernel, scramble, widened
+from billhook.core.kernel import Floats, Ints, Keys, kernel, scramble, step, widened
 
 SCORE = GRAM
 """A gram never gets a column, so in a schema its kind marks the text scorers' own columns."""
@@ -48,7 +48,7 @@ class Schema:
         return Rows(*_lay_out(*numbers, batch.token_starts, batch.tokens, *columns))
 
 
-@kernel
+@step
 def _probe(key: np.uint32, keys: Keys, index: Ints) -> int:
     slot = (key >> 2) & (len(index) - 1)
     while index[slot] >= 0 and keys[index[slot]] != key:
@@ -109,7 +109,7 @@ def _lay_out(
     return x, out_starts, out[: out_starts[n_rows]]
 
 
-@kernel
+@step
 def _sort(keys: Keys) -> None:
     """Shell sort, which compiles in a fraction of the time that numba's own sort takes."""
     gap = len(keys)

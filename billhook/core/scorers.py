@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from billhook.core.batch import Rows
-from billhook.core.kernel import Doubles, Floats, Ints, Keys, kernel, softmax, widened
+from billhook.core.kernel import Doubles, Floats, Ints, Keys, kernel, softmax, step, widened
 from billhook.core.lexicon import claim, find, rehash
 
 NAMES = ("logistic", "bayes")
@@ -76,13 +76,13 @@ class Scorers:
         return replace(self, **{name: getattr(self, name).copy() for name in arrays})
 
 
-@kernel
+@step
 def _log(value: float) -> float:
     """A logarithm read off the float's bits: exact at powers of two, and straight between them."""
     return np.float32(np.float32(value).view(np.int32) - 0x3F800000) * np.float32(0.6931472 / 2**23)
 
 
-@kernel
+@step
 def _score(
     cells: Floats, rarity: Floats, slots: Ints, values: Floats, linear: Floats, bayes: Floats, knobs
 ) -> float:
@@ -171,6 +171,6 @@ def _run(
                 cells[slot, n_classes] * knobs[2] + miss * value * value, np.float32(1e-12)
             )
             cells[slot, n_classes] = squares
-            step = value / np.sqrt(squares + np.float32(1e-6))
+            stride = value / np.sqrt(squares + np.float32(1e-6))
             for c in range(1, n_classes):
-                cells[slot, n_classes + c] += step * push[c]
+                cells[slot, n_classes + c] += stride * push[c]

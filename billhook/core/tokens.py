@@ -3,7 +3,7 @@
 import numpy as np
 
 from billhook.core.batch import GRAM, VALUE, WORD
-from billhook.core.kernel import Ints, Keys, kernel, scramble
+from billhook.core.kernel import Ints, Keys, kernel, scramble, step
 
 VALUE_CHARS = 64
 """A string up to this long is also a category of its field."""
@@ -17,18 +17,18 @@ GRAM_CHARS = 1_024
 _PAIR, _RUN = np.uint64(0x51ED270B1), np.uint64(0xA3B195354A39B70D)
 
 
-@kernel
+@step
 def _key(digest: np.uint64, kind: int) -> np.uint32:
     return np.uint32((scramble(digest) >> np.uint64(34) << np.uint64(2)) | np.uint64(kind))
 
 
-@kernel
+@step
 def _stir(digest: np.uint64, char: np.uint32) -> np.uint64:
     small = char + 32 if 65 <= char <= 90 else char + 0
     return (digest + np.uint64(small)) * np.uint64(0x100000001B3)
 
 
-@kernel
+@step
 def _in_word(char: np.uint32) -> bool:
     if char < 128:
         return 97 <= char <= 122 or 65 <= char <= 90 or 48 <= char <= 57
@@ -36,7 +36,7 @@ def _in_word(char: np.uint32) -> bool:
     return 0xC0 <= char < 0xE00 or 0x10A0 <= char < 0x1780 or 0x1E00 <= char < 0x2000
 
 
-@kernel
+@step
 def _string_tokens(chars: Keys, field: np.uint64, out: Keys, n: int) -> int:
     """Write one string's tokens at `out[n:]`, and return where they end."""
     is_text = len(chars) > VALUE_CHARS

@@ -4,21 +4,24 @@ import numpy as np
 
 from billhook.core.kernel import Doubles, Floats, Ints, kernel
 
-RIDGE = 0.03
+RIDGE = 0.6
 FLOOR = 1e-4
 """Spread over the classes before calibration, so that no answer is certain."""
 
 
-def voter_weights(products: Doubles) -> Doubles:
-    """Return the weights, summing to 1, that minimise w'Gw, drawn a little toward equal ones."""
-    ridge = RIDGE * products.diagonal().min() + 1e-9
-    return _simplex_minimum(products + ridge * np.eye(len(products)))
-
-
 @kernel
-def _simplex_minimum(matrix: Doubles) -> Doubles:
-    """Move weight from the steepest member to the flattest, until the slopes are level."""
-    n = len(matrix)
+def voter_weights(products: Doubles, voters: Ints, RIDGE=0.6) -> Doubles:
+    """Return the weights, summing to 1, that minimise w'Gw, drawn toward equal ones by a ridge.
+
+    Weight moves from the steepest voter to the flattest, until the slopes are level.
+    """
+    n, least = len(voters), np.inf
+    for voter in voters:
+        least = min(least, products[voter, voter])
+    matrix = np.empty((n, n))
+    for i in range(n):
+        for j in range(n):
+            matrix[i, j] = products[voters[i], voters[j]] + (i == j) * (RIDGE * least + 1e-9)
     weights, slopes = np.full(n, 1 / n), np.zeros(n)
     for i in range(n):
         for j in range(n):
@@ -67,11 +70,15 @@ def combine(answers: Floats, weights: Doubles, power: float, majority: bool) -> 
     return p
 
 
+@kernel
 def recalibrated(power: float, p: Doubles, y: Ints, w: Floats) -> float:
-    """Take a small step on `power` toward the least log loss of `p`, which was made with it."""
-    logs = np.log(p)
-    expected = (p * logs).sum(axis=1)
-    slope = w @ (logs[np.arange(len(y)), y] - expected)
-    curve = w @ ((p * logs * logs).sum(axis=1) - expected * expected)
-    step = slope / (curve + 100)
-    return float(np.clip(power * np.exp(np.clip(step, -0.1, 0.1)), 0.3, 4))
+    """Take a damped Newton step on `power`, toward the least log loss of `p`, made with it."""
+    slope, curve = 0.0, 100.0
+    for r in range(len(y)):
+        mean = square = 0.0
+        for c in range(p.shape[1]):
+            log = np.log(p[r, c])
+            mean, square = mean + p[r, c] * log, square + p[r, c] * log * log
+        slope += w[r] * (np.log(p[r, y[r]]) - mean)
+        curve += w[r] * (square - mean * mean)
+    return min(max(power * np.exp(min(max(slope / curve, -0.1), 0.1)), 0.3), 4.0)

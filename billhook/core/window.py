@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from billhook.core.kernel import Floats, Ints, kernel, widened
+from billhook.core.kernel import Floats, Ints, kernel, scramble, step, widened
 
 REMEMBERED = 32
 """Rows of each class that outlive the window, so that a rare class is never forgotten."""
@@ -48,12 +48,22 @@ class Window:
         """Return the slots of the last `n_rows`, oldest first."""
         return self.order[max(0, len(self) - n_rows) :]
 
-    def top_up(self, slots: Ints, quota: int, repeat: bool) -> Ints:
-        """Return remembered slots that bring each class up to `quota` rows among `slots`.
+    def with_rare(self, n_rows: int, quota: int) -> Ints:
+        """Return `recent(n_rows)`, after remembered rows that bring each class up to `quota`."""
+        slots = self.recent(n_rows)
+        return np.concatenate([_top_up(self.latest, self.y, slots, quota, False)[::-1], slots])
 
-        With `repeat`, a class that has fewer rows than that gives the same ones again.
+    def bootstrap(self, span: int, n_rows: int, quota: int, seed: int) -> Ints:
+        """Draw `n_rows` slots from the last `span`. Before them come up to 128 remembered ones,
+        repeated if need be, that bring each class up to `quota`."""
+        return _bootstrap(self.recent(span), self.latest, self.y, n_rows, quota, seed)
+
+    def lesson(self, n_new: int, n_old: int, span: int, seed: int) -> Ints:
+        """Return the last `n_new` slots in order, with `n_old` from the last `span` among them.
+
+        Newer ones are likelier, and one in 32 is a remembered row of a class drawn at random.
         """
-        return _top_up(self.latest, self.y, slots, min(quota, REMEMBERED), repeat)
+        return _lesson(self.recent(span), self.latest, n_new, n_old, seed)
 
 
 @kernel
@@ -87,6 +97,7 @@ def _remember(latest: Ints, slots: Ints, y: Ints, depth: int) -> None:
 
 @kernel
 def _top_up(latest: Ints, y: Ints, slots: Ints, quota: int, repeat: bool) -> Ints:
+    """Return remembered slots for the classes that have under `quota` rows among `slots`."""
     counts = np.zeros(len(latest), np.int64)
     for slot in slots:
         counts[y[slot]] += 1
@@ -100,3 +111,40 @@ def _top_up(latest: Ints, y: Ints, slots: Ints, quota: int, repeat: bool) -> Int
             extra[n] = latest[c, j % held]
             n += 1
     return extra[:n].copy()
+
+
+@step
+def _draw(seed: int, index: int) -> float:
+    """Return the `index`th number in [0, 1) from `seed`."""
+    return (scramble(scramble(np.uint64(seed)) + np.uint64(index)) >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def _bootstrap(span: Ints, latest: Ints, y: Ints, n_rows: int, quota: int, seed: int) -> Ints:
+    slots = np.empty(128 + n_rows, np.int64)
+    for i in range(n_rows):
+        slots[128 + i] = span[int(_draw(seed, i) * len(span))]
+    rare = _top_up(latest, y, slots[128:], quota, np.bool_(True))
+    n_rare = min(128, len(rare))
+    for i in range(n_rare):
+        pick = i + int(_draw(seed, n_rows + i) * (len(rare) - i))
+        slots[127 - i], rare[pick] = rare[pick], rare[i]
+    return slots[128 - n_rare :]
+
+
+@kernel
+def _lesson(span: Ints, latest: Ints, n_new: int, n_old: int, seed: int) -> Ints:
+    slots, n_fresh = np.empty(n_new + n_old, np.int64), 0
+    for i in range(len(slots)):
+        draw = _draw(seed, i)
+        if (i + 1) * n_new >= (n_fresh + 1) * len(slots):
+            slots[i] = span[len(span) - n_new + n_fresh]
+            n_fresh += 1
+            continue
+        slots[i] = span[len(span) - 1 - int(draw * draw * len(span))]
+        if i % 32 == 0:
+            kept, depth = latest[int(draw * len(latest))], int(_draw(seed, -i) * REMEMBERED)
+            while depth and kept[depth] < 0:
+                depth //= 2
+            slots[i] = kept[depth] if kept[depth] >= 0 else slots[i]
+    return slots

@@ -1,0 +1,61 @@
+"""Choose a pool's voters, and weigh them."""
+
+from functools import cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from billhook.core.kernel import Doubles, Ints
+from billhook.core.pool import Pool
+from billhook.core.settings import ModelSettings
+from billhook.core.vote import voter_weights
+from billhook.policies.pruning import Evidence, choose, swap
+
+MERIT_FADE = 0.8
+RIDGE = 0.6
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def prune(pool: Pool, settings: ModelSettings, seed: int) -> float | None:
+    """Run the policy in full. Return the gap to its bound, if it gives one."""
+    roster, matrix = pool.roster, pool.matrix
+    # On matrices this small, BLAS threads cost up to 100 times the work and change its last bits.
+    with _blas().limit(limits=1):
+        objective = matrix.objective(settings.objective)
+        evidence = Evidence(objective, matrix.votes.T, matrix.truth, roster.ids)
+        choice = choose(
+            settings.policy,
+            evidence,
+            settings.k,
+            solver=settings.solver,
+            seed=seed,
+            warm=roster.warm,
+        )
+    roster.warm = choice.warm
+    _seat(pool, settings, choice.members, objective)
+    return choice.gap
+
+
+def touch_up(pool: Pool, settings: ModelSettings) -> None:
+    """Between SDP prunes, fill empty seats with the best members and improve by swaps."""
+    objective = pool.matrix.objective(settings.objective)
+    voters = np.lexsort((objective.diagonal(), ~pool.roster.voting))[: settings.k]
+    _seat(pool, settings, swap(objective, np.sort(voters)), objective)
+
+
+def _seat(pool: Pool, settings: ModelSettings, voters: Ints, objective: Doubles) -> None:
+    roster = pool.roster
+    roster.voting[:], roster.weights[:] = False, 0
+    roster.voting[voters] = True
+    if settings.vote == "majority":
+        roster.weights[voters] = 1 / len(voters)
+    else:
+        products = (
+            objective if settings.objective == "residual" else pool.matrix.objective("residual")
+        )
+        roster.weights[voters] = voter_weights(products, voters, RIDGE)
+    roster.merit += (1 - MERIT_FADE) * (roster.weights * len(voters) - roster.merit)
