@@ -44,7 +44,6 @@ class Cluster:
             "isolation_level": "read_committed",
             "enable_auto_commit": False,
             "auto_offset_reset": "none",
-            "allow_auto_create_topics": False,
             "metrics_enabled": False,
         }
         consumer = self._connect(KafkaConsumer, exact | options)
@@ -54,7 +53,6 @@ class Cluster:
     def producer(self, **options: Any) -> KafkaProducer:
         exact = {
             "enable_idempotence": True,
-            "allow_auto_create_topics": False,
             "metrics_enabled": False,
             "compression_type": "lz4",
             "max_block_ms": 1000 * TIMEOUT_S,
@@ -66,6 +64,8 @@ class Cluster:
 
         def network(**config: Any) -> KafkaNetClient:
             networks.append(KafkaNetClient(**config))
+            # kafka-python 3.0 takes this as a client's option, but does not pass it on.
+            networks[-1].cluster.config["allow_auto_create_topics"] = False
             return networks[-1]
 
         common = {

@@ -43,17 +43,20 @@ class Membership(ConsumerRebalanceListener):
         self._log_topic = log_topic
         self._consumer: KafkaConsumer = cluster.consumer(
             group_id=self._group,
-            auto_offset_reset="latest",
             partition_assignment_strategy=[RoundRobinPartitionAssignor],
             session_timeout_ms=self._session_ms,
             heartbeat_interval_ms=min(1000, self._session_ms // 4),
             metadata_max_age_ms=2000,
         )
         self._consumer.subscribe([log_topic, *self._inputs], listener=self)
+        self._consumer.topics()  # Or the first assignment is made with no metadata, and is empty.
 
     def poll(self, learned: dict[int, int]) -> None:
         """Take part in rebalances, and tell the group how far the owned shards have learned."""
-        self._consumer.poll(100)
+        # A consumer's own poll has one timeout for fetching and joining, and kafka-python 3.0
+        # loses a join that outlasts it.
+        if not self._consumer._coordinator.poll(self._session_ms + 2000 * TIMEOUT_S):
+            raise Unavailable(f"cannot join group {self._group!r}")
         if assignment := self.assignment:
             offsets = {
                 TopicPartition(self._log_topic, shard): OffsetAndMetadata(learned[shard], "", -1)
@@ -74,9 +77,6 @@ class Membership(ConsumerRebalanceListener):
         raise Unavailable(f"group {self._group!r} is rebalancing")
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
-        self._consumer.pause(*assigned)
-        for partition in assigned:
-            self._consumer.seek(partition, 0)  # Or every poll would look for a position.
         shards = frozenset(at.partition for at in assigned if at.topic == self._log_topic)
         inputs = frozenset(at for at in assigned if at.topic != self._log_topic)
         with self._settled:

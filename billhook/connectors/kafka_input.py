@@ -28,7 +28,7 @@ Message = Any
 def merge_by_time(
     queues: Mapping[TopicPartition, list[Message]], behind: Collection[TopicPartition]
 ) -> list[Message]:
-    """Take messages from the queues' fronts for as long as no unfetched one could be earlier.
+    """Merge the queues' fronts for as long as no unfetched one could be earlier.
 
     `behind` are the partitions that have more on the broker than their queues hold.
     """
@@ -41,8 +41,6 @@ def merge_by_time(
         size += message.serialized_value_size
         if id(message) in last_known or len(merged) >= BATCH_MESSAGES or size >= BATCH_BYTES:
             break
-    for partition, count in Counter(message[:2] for message in merged).items():
-        del queues[partition][:count]
     return merged
 
 
@@ -107,6 +105,11 @@ class InputReader:
     def refresh_ends(self) -> None:
         self._ends = self._cluster.offsets(self._queues, OffsetSpec.LATEST)
 
+    def advance(self, messages: list[Message]) -> None:
+        """Move past the first messages that `poll` gave. It will give the others again."""
+        for partition, count in Counter(message[:2] for message in messages).items():
+            del self._queues[partition][:count]
+
     def poll(self) -> list[Message]:
         if self._all_known():
             return merge_by_time(self._queues, self._behind())
@@ -139,7 +142,7 @@ class InputReader:
         return offset
 
     def positions(self) -> dict[TopicPartition, Position]:
-        """Where to resume so as to get exactly the messages that `poll` has not returned."""
+        """Where to resume so as to get exactly the messages that have not been moved past."""
         return {
             at: Position(
                 self._topics[at.topic].id, queue[0].offset if queue else self._fetched_to(at)

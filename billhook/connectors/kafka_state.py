@@ -77,7 +77,7 @@ class KafkaState:
             return
         self._membership.join(self._cluster, self._mirror.topics.log)
         try:
-            while not self._member.stopping.is_set():
+            while not self._member.stopping.wait(TICK_S):
                 self._membership.poll(self.backlog.learned())
                 if self._membership.assignment:
                     self._member.report(None)

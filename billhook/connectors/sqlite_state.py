@@ -3,6 +3,7 @@
 import fcntl
 import sqlite3
 import threading
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -20,6 +21,8 @@ DATABASE = "state.sqlite"
 STRETCH_RECORDS = 2_000
 STRETCH_BYTES = 8 * 2**20
 WAIT_S = 0.2
+UNREADY_S = 5.0
+"""How long a failed append is a problem. If it stayed one, a balancer would send no next."""
 
 _SCHEMA = f"""
 BEGIN;
@@ -146,6 +149,7 @@ class SqliteState:
         self.backlog = Backlog()
         self._lock = lock_folder(folder)
         self._appended = threading.Event()
+        self._failure = ("", -UNREADY_S)
         self._writer, self._reader = Database(folder / DATABASE), Database(folder / DATABASE)
         try:
             self._open()
@@ -167,7 +171,8 @@ class SqliteState:
         """Nothing runs in the background."""
 
     def problems(self) -> list[str]:
-        return []
+        failure, at = self._failure
+        return [failure] if time.monotonic() - at < UNREADY_S else []
 
     def shard_count(self) -> int:
         return 1
@@ -190,6 +195,13 @@ class SqliteState:
         return True
 
     def append(self, entries: Sequence[tuple[int, Entry]], advance: Advance | None = None) -> None:
+        try:
+            self._append(entries, advance)
+        except Unavailable as error:
+            self._failure = f"cannot append to the log: {error}", time.monotonic()
+            raise
+
+    def _append(self, entries: Sequence[tuple[int, Entry]], advance: Advance | None) -> None:
         encoded = [(entry.records, entry.to_bytes()) for _, entry in entries]
         inputs = [(*at, *to) for at, to in advance.positions.items()] if advance else []
         # One transaction: a crash between log and inputs would lose records or repeat them.

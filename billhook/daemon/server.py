@@ -1,5 +1,6 @@
 """Runs a daemon and its app in the foreground, until SIGTERM or Ctrl-C."""
 
+import gc
 import logging
 import signal
 import socket
@@ -30,6 +31,7 @@ def serve(daemon: Daemon, app: FastAPI, on_listening: Callable[[str], None] | No
     """
     configure_logging()
     sys.setswitchinterval(SWITCH_INTERVAL_S)
+    gc.freeze()  # A full collection would walk every imported object, and stall requests.
     config = uvicorn.Config(
         app, log_config=None, access_log=False, timeout_graceful_shutdown=5, ws="none"
     )
@@ -91,3 +93,4 @@ def configure_logging() -> None:
     layout = "%(asctime)s %(levelname)s %(name)s: %(message)s"
     logging.basicConfig(level=logging.WARNING, format=layout, handlers=[handler])
     log.setLevel(logging.INFO)
+    logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)  # It warns of any busy CPU.

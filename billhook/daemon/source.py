@@ -3,9 +3,10 @@
 import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from functools import cache
 
 from billhook.connectors.kafka_cluster import Cluster, Topic
-from billhook.connectors.kafka_input import InputReader, Message, as_commits
+from billhook.connectors.kafka_input import InputReader, as_commits
 from billhook.connectors.kafka_topics import partitions_of
 from billhook.connectors.log import Unavailable
 from billhook.connectors.messages import Decoder
@@ -14,6 +15,8 @@ from billhook.connectors.worker import Worker
 from billhook.daemon.intake import STREAM_SHARE, Batch, Intake
 from billhook.daemon.settings import Settings
 
+BATCH_RECORDS = 5_000
+"""A commit holds whole messages, and ends with the one that brings it to this many."""
 CHECK_S = 1.0
 """How often an idle or paused reader looks at its topics and its lag."""
 COMMIT_S = 0.02
@@ -49,12 +52,12 @@ class Source:
         while not self.worker.stopping.is_set() and self._state.holds(share):
             started = time.monotonic()
             reading = share.partitions and self._intake.has_room(1, STREAM_SHARE)
-            messages = reader.poll() if reading else []
-            if messages or started >= check_at:
+            batch = self._decode(reader) if reading else None
+            if batch or started >= check_at:
                 # Messages from a topic that was created again must not pass for the old one's.
                 if self._cluster.describe(self._settings.topics) != topics:
                     return
-                self._log(messages, Advance(share, reader.positions()))
+                self._log(batch or Batch(), Advance(share, reader.positions()))
             if started >= check_at:
                 check_at = started + CHECK_S
                 reader.refresh_ends()
@@ -63,16 +66,22 @@ class Source:
                 self.worker.report(trouble)
             self.worker.stopping.wait(started + COMMIT_S - time.monotonic())
 
-    def _log(self, messages: list[Message], advance: Advance) -> None:
-        moved = {at: to for at, to in advance.positions.items() if self._logged.get(at) != to}
-        if not moved:
-            return
-        sources = {at: f"kafka:{at.topic}/{at.partition}" for at in moved}
+    def _decode(self, reader: InputReader) -> Batch | None:
         batch, decode, collect = Batch(), self._decoder.decode, self._intake.collect
-        for each in messages:
-            collect(batch, decode(each.value), sources[each[:2]], each.offset, each.value)
-        self._intake.commit(batch, advance=advance._replace(positions=moved))
-        self._logged = advance.positions
+        messages, taken = reader.poll(), 0
+        for message in messages:
+            source = _source_name(message.topic, message.partition)
+            collect(batch, decode(message.value), source, message.offset, message.value)
+            taken += 1
+            if len(batch.rows) + len(batch.refused) >= BATCH_RECORDS:
+                break
+        reader.advance(messages[:taken])
+        return batch if taken else None
+
+    def _log(self, batch: Batch, advance: Advance) -> None:
+        if moved := {at: to for at, to in advance.positions.items() if self._logged.get(at) != to}:
+            self._intake.commit(batch, advance=advance._replace(positions=moved))
+            self._logged = advance.positions
 
     def _tell_group(self) -> None:
         """Copy the positions to the consumer group, for lag tools. In a group, appends do so."""
@@ -81,3 +90,8 @@ class Source:
             with suppress(Unavailable):
                 commits = as_commits(self._logged)
                 self._cluster.administer(lambda admin: admin.alter_group_offsets(group, commits))
+
+
+@cache
+def _source_name(topic: str, partition: int) -> str:
+    return f"kafka:{topic}/{partition}"

@@ -3,6 +3,7 @@
 The fork server imports this module once, so that each start costs a fork and not the imports.
 """
 
+import gc
 import os
 import pkgutil
 import resource
@@ -84,3 +85,4 @@ def run(arguments, log_path, faults):
 
 
 compile_kernels()
+gc.freeze()

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import random
 import signal
 import time
 import uuid
@@ -10,7 +11,7 @@ from contextlib import closing
 import httpx
 import orjson
 import psutil
-from kafka import KafkaProducer
+from kafka import KafkaConsumer, KafkaProducer
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.broker import free_ports
@@ -115,18 +116,6 @@ class Process:
         headers = {"Idempotency-Key": key} if key else {}
         return self.http.post("/v1/learn", content=orjson.dumps(records), headers=headers)
 
-    def post_until_accepted(self, records):
-        """As a careful client would: the same key at every try."""
-        key = unique("batch")
-
-        def accepted():
-            try:
-                return self.post(records, key).status_code == 200
-            except httpx.TransportError:
-                return False
-
-        until(accepted, explain=self.log)
-
 
 class Fleet:
     """Makes daemons, and kills whichever are left when the `with` ends."""
@@ -165,6 +154,25 @@ def _value_and_key(record, keyed):
     if not isinstance(record, dict):
         return record, b"raw"
     return orjson.dumps(record), record["tenant"].encode() if keyed else None
+
+
+def post_until_accepted(daemons, records):
+    """As a careful client would: the same key at every try, whichever daemon it goes to."""
+    key = unique("batch")
+
+    def accepted():
+        try:
+            return random.choice(daemons).post(records, key).status_code == 200
+        except httpx.TransportError:
+            return False
+
+    until(accepted, 120, daemons[0].log)
+
+
+def read_topic(broker, topic):
+    options = {"auto_offset_reset": "earliest", "consumer_timeout_ms": 1000}
+    with closing(KafkaConsumer(topic, bootstrap_servers=broker.address, **options)) as consumer:
+        return list(consumer)
 
 
 def owned_outcome(daemons):

@@ -1,6 +1,7 @@
 """kill -9 at chosen points, SIGTERM, and proof that the harness can fail."""
 
 import signal
+from itertools import product
 
 import pytest
 
@@ -17,15 +18,12 @@ POINTS = {
     "after-append": (APPEND, "after", 1),
     "during-restore": ("daemon.shard:Shard._load", "after", 2),
 }
-QUICK_ON_KAFKA = ("mid-checkpoint",)
+QUICK = {"folder": ("mid-solve", "mid-checkpoint", "after-append"), "kafka": ("mid-checkpoint",)}
 
 
 def cases():
-    for point in POINTS:
-        yield pytest.param("folder", point)
-        yield pytest.param(
-            "kafka", point, marks=[pytest.mark.chaos] * (point not in QUICK_ON_KAFKA)
-        )
+    for state, point in product(QUICK, POINTS):
+        yield pytest.param(state, point, marks=[] if point in QUICK[state] else pytest.mark.chaos)
 
 
 @pytest.mark.parametrize(("reader", "point"), list(cases()), indirect=["reader"])

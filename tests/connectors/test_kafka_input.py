@@ -1,0 +1,46 @@
+import random
+from collections import namedtuple
+
+from kafka import TopicPartition
+
+from billhook.connectors.kafka_claim import Assembler, send_entry
+from billhook.connectors.kafka_input import merge_by_time
+from billhook.connectors.kafka_topics import PIECE_BYTES
+
+Message = namedtuple("Message", "topic partition offset timestamp serialized_value_size")
+
+
+def test_the_merge_is_by_time_however_the_fetches_fall():
+    rng = random.Random(0)
+    homes = [TopicPartition("t", rng.choice([0, 0, 0, 1, 2])) for _ in range(500)]
+    everything = [Message(*home, time, time, 1) for time, home in enumerate(homes)]
+    unfetched = {at: [each for each in everything if each[:2] == at] for at in set(homes)}
+    queues, merged = {at: [] for at in unfetched}, []
+    while len(merged) < len(everything):
+        at, count = rng.choice(sorted(queues)), rng.randrange(30)
+        queues[at] += unfetched[at][:count]
+        del unfetched[at][:count]
+        for message in merge_by_time(queues, [at for at, rest in unfetched.items() if rest]):
+            merged.append(queues[message[:2]].pop(0))
+    assert merged == everything
+
+
+def test_a_partition_keeps_its_order_when_its_timestamps_do_not():
+    messages = [Message("t", 0, offset, time, 1) for offset, time in enumerate([5, 1, 9, 2])]
+    assert merge_by_time({TopicPartition("t", 0): list(messages)}, []) == messages
+
+
+def test_interleaved_entries_are_joined_and_give_no_resting_place_between():
+    class Recorder(list):
+        def send(self, topic, value, key, partition):
+            self.append((key, value))
+
+    large, small = random.Random(0).randbytes(2 * PIECE_BYTES + 1), b"s"
+    send_entry(first := Recorder(), "log", 0, large)
+    send_entry(second := Recorder(), "log", 0, small)
+    assembler, resting = Assembler(), []
+    for offset, message in enumerate([first[0], second[0], first[1], first[2]]):
+        assembler.add(offset, *message)
+        resting.append(assembler.between_entries)
+    assert resting == [False, False, False, True]
+    assert assembler.take() == [(1, small), (3, large)]
