@@ -1,6 +1,7 @@
 """`billhook evaluate`: test-then-train on a file, alone or beside peers."""
 
 import argparse
+import json
 import os
 import resource
 import sys
@@ -9,8 +10,6 @@ from dataclasses import asdict, fields
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
-
-import orjson
 
 from billhook.cli.flags import add_config_flag, add_flags, settings_from
 from billhook.cli.reading import Rejections, add_file_arguments, at_least, reading, say
@@ -67,7 +66,9 @@ def execute(arguments: argparse.Namespace) -> int:
         runs |= {name: trial.run_peer(name, new) for name, new in rivals.items()}
         result["compare"] = {name: figures(runs[name]) for name in rivals}
     result["chart"] = chart and _write_chart(chart, arguments.file, runs, result["drifts"])
-    print(orjson.dumps(result).decode() if arguments.json else as_text(result))
+    text = json.dumps(result) if arguments.json else as_text(result)
+    encoding = sys.stdout.encoding or "utf-8"  # A label may not fit the terminal's.
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
     return 0
 
 

@@ -32,7 +32,7 @@ from billhook.connectors.sources import (
     match_reserved,
     open_source,
 )
-from billhook.connectors.tables import read_table
+from billhook.connectors.tables import open_table, table_objects
 from billhook.errors import BadRecord
 
 __all__ = ["BadFile", "FileOptions", "labelled_records", "numbered_records", "read_records"]
@@ -102,8 +102,7 @@ def _shuffled(records: Iterable[Numbered], seed: int, source: Source) -> Iterato
 
 
 def _csv_objects(source: Source) -> Iterator[tuple[int, Any]]:
-    names, rows = read_table(source)
-    return ((line, dict(zip(names, cells, strict=True))) for line, cells in rows)
+    return table_objects(open_table(source), source)
 
 
 def _json_objects(source: Source) -> Iterator[tuple[int, Any]]:

@@ -1,51 +1,52 @@
-"""CSV files: the header, the rows under it, and numbers written with commas."""
+"""CSV files: the header and the rows under it."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from typing import NamedTuple
 
+from billhook.connectors.decimals import Row, with_plain_numbers
 from billhook.connectors.jsontext import MAX_RECORD_BYTES, TOO_LARGE
 from billhook.connectors.sources import BadFile, Source, list_names, match_reserved
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 20
-_SAMPLE_ROWS = 200
-
-Row = tuple[int, list[str]]
-"""The line that a row starts on, and its cells."""
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_NUMBER = {
-    ".": re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?([eE][-+]?\d+)?"),
-    ",": re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?"),
-}
 
 
 class Table(NamedTuple):
-    names: list[str]
-    rows: Iterator[Row]
-    """Each has one cell for each name. Cells stay strings; the model reads numbers in them."""
+    """A CSV file, read as far as the end of its header."""
+
+    header: list[str]
+    columns: dict[str, int]
+    """The place of each named column. The rest are a frame's index or a spreadsheet's margin."""
+    delimiter: str
+    lines: Iterator[str]
+    lines_before: int
 
 
-def read_table(source: Source) -> Table:
+def open_table(source: Source) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    text = source.text
-    top = list(islice(text, HEADER_WITHIN_LINES))
+    top = list(islice(source.text, HEADER_WITHIN_LINES))
     if any("\0" in line for line in top[:1]):
         raise BadFile(f"this is not {source.options.encoding} text; for UTF-16 give --encoding")
     header, delimiter, skip = _given_header(top, source) or _find_header(top, source.layout.label)
     names = match_reserved([name.strip() for name in header], source.layout)
     _check_names(names, source)
-    rows = _rows(chain(top[skip:], text), delimiter, skip, header, source)
-    if not all(names):  # A frame's index, or a spreadsheet's empty margin.
-        named = [at for at, name in enumerate(names) if name]
-        names = [names[at] for at in named]
-        rows = ((line, [cells[at] for at in named]) for line, cells in rows)
-    return Table(names, _with_plain_numbers(names, rows, delimiter, source))
+    columns = {name: at for at, name in enumerate(names) if name}
+    return Table(header, columns, delimiter, chain(top[skip:], source.text), skip)
+
+
+def table_objects(table: Table, source: Source) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield each row with its line. Cells stay strings; the model reads the numbers in them."""
+    verbatim = {source.layout.label, source.layout.id, source.layout.tenant}
+    features = [at for name, at in table.columns.items() if name not in verbatim]
+    for line, cells in with_plain_numbers(_rows(table, source), features, source.options.decimal):
+        yield line, {name: cells[at] for name, at in table.columns.items()}
 
 
 def _split(lines: list[str], delimiter: str) -> tuple[list[str], int]:
@@ -91,11 +92,10 @@ def _check_names(names: list[str], source: Source) -> None:
         raise BadFile(f"{count} columns are named {name!r}; rename all but one")
 
 
-def _rows(
-    lines: Iterable[str], delimiter: str, skipped: int, header: list[str], source: Source
-) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    width, end = len(header), skipped
+def _rows(table: Table, source: Source) -> Iterator[Row]:
+    reader = csv.reader(table.lines, delimiter=table.delimiter, skipinitialspace=True, strict=True)
+    header, width = table.header, len(table.header)
+    end = skipped = table.lines_before
     while True:
         try:
             for cells in reader:
@@ -123,45 +123,3 @@ def _fault(cells: list[str], joined: str, header: list[str], source: Source) -> 
     if _UNDECODED.search(joined):
         return f"the row is not {source.options.encoding} text; give --encoding, such as cp1252"
     return TOO_LARGE if len(joined) > MAX_RECORD_BYTES else None
-
-
-def _with_plain_numbers(
-    names: list[str], rows: Iterator[Row], delimiter: str, source: Source
-) -> Iterator[Row]:
-    """Rewrite 0,5 and 1,234.5, which the model would take for categories."""
-    sample = list(islice(rows, _SAMPLE_ROWS))
-    reserved = set(source.layout.reserved()) - {source.layout.sample_weight}
-    columns = [
-        at
-        for at, name in enumerate(names)
-        if name not in reserved and all(_marks_that_fit(cells[at]) for _, cells in sample)
-    ]
-    numbers = [(line, cells[at]) for line, cells in sample for at in columns]
-    mark = source.options.decimal or _decimal_mark(numbers, delimiter)
-    grouping, fits = ("," if mark == "." else "."), _NUMBER[mark].fullmatch
-    for row in chain(sample, rows):
-        cells = row[1]
-        if mark == "," or "," in "".join(cells):
-            for at in columns:
-                if fits(cell := cells[at].strip()):
-                    cells[at] = cell.replace(grouping, "").replace(",", ".")
-        yield row
-
-
-def _marks_that_fit(cell: str) -> str:
-    return "".join(mark for mark, number in _NUMBER.items() if number.fullmatch(cell.strip()))
-
-
-def _decimal_mark(numbers: list[tuple[int, str]], delimiter: str) -> str:
-    with_comma = next(((line, cell) for line, cell in numbers if "," in cell), None)
-    if with_comma is None:
-        whole = not any("." in cell for _, cell in numbers)
-        return "," if whole and delimiter == ";" else "."
-    certain = {_marks_that_fit(cell) for _, cell in numbers} - {".,"}
-    if len(certain) != 1:
-        line, cell = with_comma
-        raise BadFile(
-            f"line {line}: the comma in {cell!r} may or may not be a decimal mark; "
-            "give --decimal , or --decimal ."
-        )
-    return certain.pop()

@@ -26,7 +26,9 @@ def draw(title: str, scores: Mapping[str, Scores], drifts: Sequence[int]) -> Fig
     if drifts:
         across = axes.get_xaxis_transform()
         label = f"drift ({len(drifts)})"
-        axes.vlines(drifts, 0, 1, "0.4", "dotted", label, transform=across, linewidth=0.8, zorder=1)
+        axes.vlines(
+            drifts, 0, 1, "0.4", "dotted", label=label, transform=across, linewidth=0.8, zorder=1
+        )
     axes.set_title(title, loc="left", parse_math=False)
     axes.set(xlabel="records", ylabel="error", xlim=(0, None), ylim=(0, None))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))

@@ -70,7 +70,8 @@ def river_forest(n_trees: int = 10, seed: int = 0, sample: Block | None = None) 
 
     rows = map(as_columns, sample.dicts() if sample else ())
     nominal = {name for row in rows for name, value in row.items() if isinstance(value, str)}
-    model = ARFClassifier(n_models=n_trees, seed=seed, nominal_attributes=sorted(nominal) or None)
+    declared: list[Any] = sorted(nominal)
+    model = ARFClassifier(n_models=n_trees, seed=seed, nominal_attributes=declared or None)
     return RiverPeer(model, partial(as_columns, nominal=nominal))
 
 

@@ -50,6 +50,8 @@ SAVED = {
     "bars": delimited("|"),
     "decimal commas": delimited(";").replace(".", ",").replace("1234", "1.234"),
     "thousands": CLEAN.replace("1234.25", '"1,234.25"'),
+    "spaced thousands": delimited(";").replace(".", ",").replace("1234", "1\u00a0234"),
+    "swiss thousands": delimited(";").replace("1234", "1'234"),
     "blank rows": f"\n{HEADER}\n\n,,\n{BODY} \n,,,,\n",
     "title": f'sep=,\n"Mail, May"\n\n{CLEAN}',
     "padded": CLEAN.replace(HEADER, " size , text , Label ").replace(',"', ', "'),
@@ -87,6 +89,11 @@ def test_an_ambiguous_comma_is_never_guessed(read):
         read(content)
     assert read(content, decimal=",")[1].features == {"size": "1.234"}
     assert read(content, decimal=".")[1].features == {"size": "1234"}
+
+
+def test_decimal_commas_are_read_among_gaps_and_when_they_come_late(read):
+    content = "size;tags;label\n" + "7;1,2,3;a\nn/a;4,5,6;a\n" * 9_000 + "0,5;1,2;1,5\n"
+    assert read(content)[-1][1:3] == ({"size": "0.5", "tags": "1,2"}, "1,5")
 
 
 def test_a_bad_row_is_named_by_its_line_and_costs_no_other(read):
@@ -173,4 +180,4 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
         finally:
             tracemalloc.stop()
 
-    assert peak(20_000) < 1.5 * peak(2_000)
+    assert peak(40_000) < 1.5 * peak(4_000)

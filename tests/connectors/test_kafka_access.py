@@ -1,5 +1,6 @@
 """TLS, client certificates and SASL, against a real broker that enforces ACLs."""
 
+import json
 import logging
 import subprocess
 from contextlib import closing
@@ -10,6 +11,7 @@ from kafka.admin import (
     ACL,
     ACLOperation,
     ACLPermissionType,
+    ACLResourcePatternType,
     ResourcePattern,
     ResourceType,
     ScramMechanism,
@@ -20,9 +22,12 @@ from billhook.connectors.kafka_access import KafkaAccess
 from billhook.connectors.senders import KafkaSender, Outgoing, SendFailed
 from billhook.errors import ConfigError
 from tests.broker import Broker
+from tests.daemon.embedded import running
+from tests.faults.oracle import make_records, undisturbed, until
 
 PASSWORD = "hunter2"
 SECURITY = "org.apache.kafka.common.security"
+FROM_THE_START = {"auto_offset_reset": "earliest", "consumer_timeout_ms": 20_000}
 LISTENERS = {"MUTUAL": "SSL", "SECURE": "SASL_SSL", "OPEN": "SASL_PLAINTEXT"}
 
 
@@ -71,7 +76,9 @@ def secured(kafka_tools, keys, tmp_path_factory):
 
 
 def allow(broker, kind, name, *operations):
-    resource = ResourcePattern(kind, name)
+    """A name that ends in * is a prefix."""
+    pattern = ACLResourcePatternType.PREFIXED if "*" in name else ACLResourcePatternType.LITERAL
+    resource = ResourcePattern(kind, name.removesuffix("*"), pattern)
     acls = [ACL("User:ann", "*", each, ACLPermissionType.ALLOW, resource) for each in operations]
     with closing(broker.admin()) as admin:
         assert not admin.create_acls(acls)["failed"]
@@ -106,8 +113,7 @@ def test_each_way_in_writes_and_reads_and_logs_no_secret(secured, keys, way, cap
     caplog.set_level(logging.DEBUG)
     access = KafkaAccess(**options_of(secured, keys, way))
     assert send_one(access, way) == []
-    options = access.client_options() | {"auto_offset_reset": "earliest"}
-    with closing(KafkaConsumer(**options, consumer_timeout_ms=20_000)) as consumer:
+    with closing(KafkaConsumer(**access.client_options(), **FROM_THE_START)) as consumer:
         consumer.assign([TopicPartition(way, 0)])
         assert next(consumer).value == b"{}"
     assert PASSWORD not in f"{access} {caplog.text}"
@@ -141,6 +147,34 @@ def test_a_user_without_write_access_is_told(secured, keys):
         send_one(
             KafkaAccess(**options_of(secured, keys, "PLAIN")), secured.create_topic("read-only")
         )
+
+
+@pytest.mark.parametrize(("state", "way"), [("kafka", "SCRAM-SHA-512"), ("folder", "certificate")])
+def test_the_daemon_needs_only_the_documented_acls(secured, keys, tmp_path, caplog, state, way):
+    topic, dead, group, may = f"in-{state}", f"dead-{state}", f"group-{state}", ACLOperation
+    allow(secured, ResourceType.TOPIC, topic, may.READ)
+    allow(secured, ResourceType.GROUP, group, may.READ)
+    allow(secured, ResourceType.TOPIC, dead, may.CREATE, may.WRITE)
+    if state == "kafka":
+        internal = (may.CREATE, may.READ, may.WRITE, may.DELETE, may.DESCRIBE_CONFIGS)
+        allow(secured, ResourceType.TOPIC, f"{group}-*", *internal)
+        allow(secured, ResourceType.TRANSACTIONAL_ID, f"{group}-*", may.WRITE)
+    records, anyone = make_records(120), KafkaAccess(secured.address)
+    with closing(KafkaSender(anyone, topic, create=True, timeout_s=20)) as sender:
+        sender.send([Outgoing(0, "", json.dumps(each).encode()) for each in [*records, "bad"]])
+    settings = {"topic": topic, "group": group, "dead_letter_topic": dead, "shards": 1}
+    settings |= options_of(secured, keys, way) | {"checkpoint_interval_s": 0}
+    with (
+        running(tmp_path if state == "folder" else state, **settings) as client,
+        closing(secured.admin()) as admin,
+    ):
+        until(lambda: client.outcome() == undisturbed(records), explain=client.daemon.problems)
+        until(lambda: admin.list_group_offsets(group)[group], explain=client.daemon.problems)
+        with closing(KafkaConsumer(dead, **anyone.client_options(), **FROM_THE_START)) as letters:
+            assert next(letters).value == b'"bad"'
+        pages = [client.get(path).text for path in ("/", "/metrics", "/readyz", "/v1/models")]
+        assert client.daemon.problems() == []
+    assert "Authorization" not in caplog.text and PASSWORD not in f"{pages} {caplog.text}"
 
 
 def test_a_password_travels_under_tls_unless_that_is_turned_off(keys):

@@ -1,0 +1,65 @@
+"""Numbers as spreadsheets write them, such as 0,5 and 1,234.5. A model would see categories."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from billhook.connectors.sources import BadFile
+
+Row = tuple[int, list[str]]
+"""The line that a row starts on, and its cells."""
+
+_SAMPLE_CELLS = 5_000
+_GAPS = "'\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_GROUPING = {".": f",{_GAPS}", ",": f". {_GAPS}"}
+"""What may stand between thousands, for each decimal mark."""
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{between}]\d{{3}})+)([{mark}]\d+)?([eE][-+]?\d+)?"
+    )
+    for mark, between in _GROUPING.items()
+}
+
+
+def with_plain_numbers(rows: Iterator[Row], columns: list[int], mark: str) -> Iterator[Row]:
+    """Rewrite the numbers in `columns`. If `mark` is "", the first commas must settle it."""
+    size = max(20, _SAMPLE_CELLS // (1 + len(columns)))
+    while sample := list(islice(rows, size)):
+        spelled = "".join(chain.from_iterable(cells for _, cells in sample))
+        if mark == "," or any(sign in spelled for sign in _GROUPING["."]):
+            numeric = [at for at in columns if _mostly_numbers([cells[at] for _, cells in sample])]
+            mark = mark or _decimal_mark([(n, cells[at]) for n, cells in sample for at in numeric])
+            _rewrite(sample, numeric, mark or ".")
+        yield from sample
+
+
+def _marks_that_fit(cell: str) -> str:
+    return "".join(mark for mark, number in _NUMBER.items() if number.fullmatch(cell.strip()))
+
+
+def _mostly_numbers(cells: list[str]) -> bool:
+    # Words without digits, such as "n/a", say nothing against a column.
+    fits = [bool(_marks_that_fit(cell)) for cell in cells if re.search(r"\d", cell)]
+    return 2 * sum(fits) > len(fits)
+
+
+def _decimal_mark(cells: list[tuple[int, str]]) -> str:
+    numbers = [(line, cell, marks) for line, cell in cells if (marks := _marks_that_fit(cell))]
+    certain = {marks for _, _, marks in numbers} - {".,"}
+    for line, cell, _ in numbers:
+        if "," in cell:
+            if len(certain) == 1:
+                return certain.pop()
+            raise BadFile(
+                f"line {line}: the comma in {cell!r} may or may not be a decimal mark; "
+                "give --decimal , or --decimal ."
+            )
+    return ""
+
+
+def _rewrite(rows: list[Row], columns: list[int], mark: str) -> None:
+    plain = str.maketrans(dict.fromkeys(_GROUPING[mark], "") | {mark: "."})
+    for _, cells in rows:
+        for at in columns:
+            if _NUMBER[mark].fullmatch(cells[at].strip()):
+                cells[at] = cells[at].translate(plain)
