@@ -45,5 +45,5 @@ def mount(app: FastAPI) -> None:
 
 
 def describe_sources(app: FastAPI, sources: Callable[[], Mapping[str, Any]]) -> None:
-    """Have the page show, for each tenant in `sources()`, its `about` and `ended` sentences."""
+    """Have the page show the `about`, `warning` and `ended` of each tenant in `sources()`."""
     app.state.sources = sources

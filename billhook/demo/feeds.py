@@ -28,6 +28,7 @@ class Feed:
     tenants: set[str] = field(default_factory=set)
     played: int = 0
     unusable: int = 0
+    warning: str = ""
     ended: str = ""
     """Empty until the stream stops, and then a sentence on why."""
 
@@ -99,7 +100,7 @@ def file_feed(
 def describe(feeds: Sequence[Feed]) -> dict[str, dict[str, str]]:
     """What the page says about each tenant."""
     return {
-        tenant: {"about": feed.about, "ended": feed.ended}
+        tenant: {"about": feed.about, "warning": feed.warning, "ended": feed.ended}
         for feed in feeds
         for tenant in feed.tenants.copy()  # The playing thread adds to it.
     }

@@ -25,6 +25,7 @@ def show(settings: Settings, feeds: Sequence[Feed], rate: float, tell: Tell) -> 
     def begin(url: str) -> None:
         tell(f"\n  Watch it learn at {url}/   (Ctrl-C stops the demo)\n")
         threading.Thread(target=_play, args=(daemon, feeds, rate, tell), daemon=True).start()
+        threading.Thread(target=_watch_letters, args=(daemon, feeds, tell), daemon=True).start()
 
     serve(daemon, app, begin)
 
@@ -32,11 +33,26 @@ def show(settings: Settings, feeds: Sequence[Feed], rate: float, tell: Tell) -> 
 def _play(daemon: Daemon, feeds: Sequence[Feed], rate: float, tell: Tell) -> None:
     def deliver(batch: list[Record]) -> None:
         if refused := daemon.submit(batch).refused:
-            tell(f"{len(refused):,} records were refused: {refused[0].reason}")
+            _warn(feeds, refused[0].reason, tell)
 
     daemon.compiled.wait()  # Otherwise the first half minute would be learned in one rush.
     try:
         play(feeds, deliver, rate, daemon.stopping, tell)
     except Unavailable as error:
         if not daemon.stopping.is_set():
-            tell(f"The demo has stopped playing: {error}")
+            _warn(feeds, str(error), tell)
+
+
+def _watch_letters(daemon: Daemon, feeds: Sequence[Feed], tell: Tell) -> None:
+    """A model refuses a record only after it is logged, as when the labels are really ids."""
+    while not daemon.stopping.wait(0.5):
+        if letters := daemon.shards.letters():
+            return _warn(feeds, letters[0].reason, tell)
+
+
+def _warn(feeds: Sequence[Feed], reason: str, tell: Tell) -> None:
+    warning = f"Some records were not learned: {reason}"
+    if warning != feeds[0].warning:
+        for feed in feeds:
+            feed.warning = warning
+        tell(warning)

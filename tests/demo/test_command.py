@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from billhook.cli import main
+from billhook.core.limits import MAX_CLASSES
 from tests.broker import free_ports
 from tests.faults.oracle import until
 from tests.programs import environment, get_json, learned_at, started
@@ -26,6 +27,15 @@ def test_a_users_file_is_learned_once_and_leaves_no_state_behind(tmp_path):
         assert demo.wait(60) == 0
     assert f"Watch it learn at {url}/" in log.read_text()
     assert not any(work.iterdir())
+
+
+def test_labels_that_are_really_ids_get_a_warning_that_names_the_field(tmp_path):
+    data, log, [port] = tmp_path / "ids.csv", tmp_path / "log", free_ports(1)
+    data.write_text("x,label\n" + "".join(f"1,id{n}\n" for n in range(MAX_CLASSES + 1)))
+    command = [sys.executable, "-m", "billhook", "demo", "--data", data, "--port", str(port)]
+    with started([*command, "--pool-size=4", "--k=2"], log, env=environment(TMPDIR=str(tmp_path))):
+        until(lambda: "not learned" in log.read_text(), 180, log.read_text)
+        assert "'label'" in get_json(f"http://127.0.0.1:{port}/v1/sources")["default"]["warning"]
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def daemon(tmp_path_factory):
     with Fleet(tmp_path_factory.mktemp("page")) as fleet:
         running = fleet.one().start().ready()
         hostile = [{"tenant": name, "x": 1, "label": HOSTILE[0]} for name in HOSTILE]
-        running.post_until_accepted(make_records(4000) + hostile)
+        running.post(make_records(4000) + hostile).raise_for_status()
         until(lambda: running.learned() == 4000 + len(HOSTILE))
         yield running
 
@@ -110,10 +110,25 @@ def test_hostile_names_stay_text_work_by_keyboard_and_fit_a_phone(page, daemon):
 
 
 def test_the_page_says_when_a_file_has_ended(page, daemon):
-    source = {"about": "Your file, <b>.csv.", "ended": "The file has ended."}
+    source = {
+        "about": "Your file, <b>.csv.",
+        "warning": "Not learned: <i>",
+        "ended": "The file has ended.",
+    }
     page.route("**/v1/sources", lambda route: route.fulfill(json={"default": source}))
     page.goto(f"{daemon.url}/#tenant=default")
-    expect(page.locator("#about, #ended")).to_have_text(list(source.values()))
+    expect(page.locator("#about, #warning, #ended")).to_have_text(list(source.values()))
+
+
+def test_the_page_names_what_a_daemon_is_waiting_for(page, daemon):
+    unready = {"ready": False, "problems": ["compiling kernels"]}
+    page.route("**/readyz", lambda route: route.fulfill(status=503, json=unready))
+    page.route("**/v1/models", lambda route: route.fulfill(json=[]))
+    page.goto(daemon.url)
+    expect(page.get_by_text("compiling kernels")).to_be_visible()
+    page.unroute("**/v1/models")
+    expect(page.get_by_role("alert")).to_have_text("Not ready: compiling kernels")
+    expect(page.locator("#starting")).to_be_hidden()
 
 
 def test_the_page_goes_from_loading_to_empty_to_live_and_survives_a_restart(page, tmp_path):
@@ -125,7 +140,7 @@ def test_the_page_goes_from_loading_to_empty_to_live_and_survives_a_restart(page
         held[0].continue_()
         expect(page.get_by_text("Nothing learned yet")).to_be_visible()
 
-        daemon.post_until_accepted(make_records(600))
+        daemon.post(make_records(600)).raise_for_status()
         expect(page.locator("#members h3")).to_contain_text(["Specialist 1", "Specialist 2"])
         expect(page.locator("#empty")).to_be_hidden()
 

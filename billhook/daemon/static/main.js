@@ -23,6 +23,7 @@ function showStatus(state, trouble) {
 function showTenant(tenant, source, { report, problem }) {
   say(byId("tenant"), tenant);
   say(byId("about"), source?.about);
+  say(byId("warning"), source?.warning);
   say(byId("ended"), source?.ended);
   say(byId("no-report"), problem && `The daemon has no report on this tenant: ${problem}`);
   byId("report").hidden = !report;
@@ -40,9 +41,11 @@ async function fetchView() {
 }
 
 function show({ problems, models, sources, tenant, answer }) {
-  if (problems.length) showStatus("unready", `Not ready: ${problems.join("; ")}`);
-  else showStatus("live");
-  byId("empty").hidden = models.length > 0 || problems.length > 0;
+  const trouble = problems.length ? `Not ready: ${problems.join("; ")}` : "";
+  showStatus(trouble ? "unready" : "live", models.length ? trouble : "");
+  say(byId("waiting-for"), trouble);
+  byId("starting").hidden = models.length > 0 || !trouble;
+  byId("empty").hidden = models.length > 0 || Boolean(trouble);
   byId("models").hidden = !models.length;
   if (!models.length) return;
   showTenants(models, tenant);
