@@ -69,7 +69,8 @@ def test_images_are_pinned_ports_are_local_and_data_is_in_named_volumes():
 
 
 def test_plain_up_starts_the_five_services():
-    assert set(compose_services()) == {"kafka", "billhook", "feeder", "prometheus", "grafana"}
+    plain = {name for name, service in compose_services().items() if "profiles" not in service}
+    assert plain == {"kafka", "billhook", "feeder", "prometheus", "grafana"}
 
 
 def test_grafana_is_pointed_at_its_dashboard_and_at_prometheus():
