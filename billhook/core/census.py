@@ -8,13 +8,13 @@ from billhook.core.batch import GRAM, NUMBER, VALUE, WORD, Batch, row_of_each
 from billhook.core.kernel import Doubles, Ints, Keys, widened
 from billhook.core.schema import SCORE, Schema
 
-ROOM = {NUMBER: 1_024, VALUE: 256, WORD: 32}
+ROOM = {NUMBER: 1_024, VALUE: 256, WORD: 96}
 """Columns for each kind of key. Past it, a newcomer replaces a column worth under half as much."""
 
 FREE_NUMBERS = 128
 """This many numeric fields get a column on first sight. Later ones have to recur."""
 
-MAX_SCORES = 32
+MAX_SCORES = 16
 COUNT_ROWS = 300
 FADE = 0.8
 
@@ -93,8 +93,8 @@ def _with_first_numbers(schema: Schema, batch: Batch) -> Schema:
 
 
 def with_scores(schema: Schema, n_classes: int) -> Schema:
-    """Give the scorers' opinion of each class after the first a column."""
-    have, want = len(schema.score_columns), min(n_classes - 1, MAX_SCORES)
+    """Give each scorer's opinion of each class after the first a column."""
+    have, want = len(schema.score_columns), 2 * min(max(1, n_classes - 1), MAX_SCORES)
     if have >= want:
         return schema
     keys = (np.arange(have, want) << 2 | SCORE).astype(np.uint32)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from billhook.core.batch import Rows
-from billhook.core.kernel import Doubles, Floats, Ints
+from billhook.core.kernel import Doubles, Floats, Ints, kernel
 from billhook.core.members import Group
 from billhook.core.scorers import Scorers
 from billhook.core.vote import combine
@@ -30,21 +30,31 @@ class Panel:
         for group, size in zip(self.groups, sizes, strict=True):
             group.predict(rows, out[first : first + size])
             if isinstance(group, Scorers):
-                self._fill_scores(rows, out[first])
+                self._fill_scores(rows, out[first : first + size])
             first += size
         return out
 
     def follow(self, rows: Rows, y: Ints, w: Floats) -> None:
         for group in self.groups:
             if isinstance(group, Scorers):
-                self._fill_scores(rows, group.follow(rows, y, w)[0])
+                self._fill_scores(rows, group.follow(rows, y, w))
             else:
                 group.learn(rows, y, w)
 
-    def _fill_scores(self, rows: Rows, p: Floats) -> None:
-        shares = p[:, 1 : 1 + len(self.score_columns)].astype(np.float64)
-        rest = p.sum(axis=1, keepdims=True, dtype=np.float64) - shares
-        rows.x[:, self.score_columns] = np.log((shares + 1e-6) / (rest + 1e-6))
+    def _fill_scores(self, rows: Rows, answers: Floats) -> None:
+        _fill_log_odds(answers, self.score_columns, rows.x)
+
+
+@kernel
+def _fill_log_odds(answers: Floats, columns: Ints, x: Floats) -> None:
+    n_scorers, n_rows, n_classes = answers.shape
+    for i in range(min(len(columns), n_scorers * (n_classes - 1))):
+        scorer, label = i % n_scorers, 1 + i // n_scorers
+        for r in range(n_rows):
+            rest = 1e-8
+            for c in range(n_classes):
+                rest += answers[scorer, r, c] if c != label else 0
+            x[r, columns[i]] = np.log((answers[scorer, r, label] + 1e-8) / rest)
 
 
 @dataclass

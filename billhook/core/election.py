@@ -7,12 +7,18 @@ from threadpoolctl import ThreadpoolController
 
 from billhook.core.kernel import Doubles, Ints
 from billhook.core.pool import Pool
+from billhook.core.roster import KINDS
 from billhook.core.settings import ModelSettings
 from billhook.core.vote import voter_weights
 from billhook.policies.pruning import Evidence, choose, swap
 
 MERIT_FADE = 0.8
-RIDGE = 0.6
+
+RIDGES = {"tree": 2.5, "linear": 0.5, "net": 0.5, "neighbours": 0.7, "logistic": 0.04, "bayes": 0.3}
+"""How firmly each kind is held to a small weight. Trees are many and their records are short and
+partly borrowed; the logistic scorer is one, and has seen every row."""
+
+_RIDGES = np.array([RIDGES[kind] for kind in KINDS])
 
 
 @cache
@@ -57,5 +63,5 @@ def _seat(pool: Pool, settings: ModelSettings, voters: Ints, objective: Doubles)
         products = (
             objective if settings.objective == "residual" else pool.matrix.objective("residual")
         )
-        roster.weights[voters] = voter_weights(products, voters, RIDGE)
+        roster.weights[voters] = voter_weights(products, voters, _RIDGES[roster.kinds[voters]])
     roster.merit += (1 - MERIT_FADE) * (roster.weights * len(voters) - roster.merit)

@@ -25,7 +25,6 @@ DISCOUNT = 0.3
 
 SURVEY_ROWS = 500
 """Scales, neighbours and dormant members are brought up to date this often; sooner while young."""
-DORMANT = 10
 
 
 @dataclass
@@ -109,7 +108,8 @@ class Ensemble:
         answers, places = panel.answers(rows), pool.roster.places(panel.ids())
         majority = self.settings.vote == "majority"
         p = combine(answers, pool.roster.weights[places], self.power, majority)
-        pool.matrix.slide(answers, places, y, w)
+        # A run of one class of mail says little about the next message, so rare classes count more.
+        pool.matrix.slide(answers, places, y, pool.matrix.evened(y, w) if pool.scorers else w)
         if not majority:
             self.power = recalibrated(self.power, p, y, w)
         return p
@@ -126,7 +126,8 @@ class Ensemble:
         pool, concept_rows = self.pool, self.learned - self.concept_start
         for net, course in zip(pool.nets, tutor.COURSES, strict=False):
             if self.learned > 200:
-                net.weigh_noise(pool.matrix.misses[pool.roster.places(net.ids)[0], -n_rows:])
+                misses = pool.matrix.misses[pool.roster.places(net.ids)[0], -n_rows:]
+                net.weigh_noise(misses, pool.matrix.truth)
             net.scale = self.scale
             seed = int(rng.integers(2**62))
             tutor.teach(net, course, self.window, n_rows, self.learned, concept_rows, seed)
@@ -136,9 +137,7 @@ class Ensemble:
         if self.settings.members == "chunk-trees":
             pool.plant(nursery.grow_chunk_tree(n_rows, window, gains, rng), 0, 0.0, self.learned)
         elif self.settings.members != "scorers" or not pool.scorers:
-            effort = self.effort + nursery.earned(
-                n_rows, self.learned - self.concept_start * CONCEPT
-            )
+            effort = self.effort + nursery.earned(n_rows, self.learned - self.concept_start)
             for recipe in nursery.plan(
                 effort, window, pool.roster.recipes, pool.roster.weights, rng
             ):
@@ -158,7 +157,7 @@ class Ensemble:
             self.scale = self.scale.toward(sample, min(1, max(0.15, 2 * n_new / self.learned)))
             pool.neighbours.refill(window, self.scale, self.importance)
         if self.settings.members in ("mixed", "trees") and self.learned >= 2 * SURVEY_ROWS:
-            dormancy.bank(pool, self.settings.pool_size // DORMANT, self.learned)
+            dormancy.bank(pool, self.settings.pool_size // 10, self.learned)
 
     def _retire(self) -> None:
         """Drop the trees that have had least of the vote lately, but never the last one."""
@@ -176,6 +175,3 @@ class Ensemble:
             self.prunes += 1
         else:
             election.touch_up(self.pool, settings)
-
-
-CONCEPT = 0

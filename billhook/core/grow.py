@@ -29,16 +29,17 @@ def _best_cut(
     Purity is the sum over both sides of (squared class weights / weight); -1 if nothing varies.
     """
     n, n_classes = len(values), len(totals)
-    # Bins span a dozen of the rows, not all: outliers then fall in the end bins.
+    # Bins span a dozen of the rows, not all: outliers then fall in the end bins. The first row
+    # is among them, as that is where a rare class is.
     low, high = np.float32(np.inf), np.float32(-np.inf)
     i, gaps = np.int64(draw >> np.uint64(40)) * n >> 24, False
-    for seen in range(n):
+    for seen in range(n + 1):
         if seen >= 12 and low < high:
             break
         i = i + 1 if i + 1 < n else 0
-        low = values[i] if values[i] < low else low
-        high = values[i] if values[i] > high else high
-        gaps |= values[i] != values[i]
+        value = values[i if seen else 0]
+        low, high = value if value < low else low, value if value > high else high
+        gaps |= value != value
     if not (low < high or (gaps and low == high)):
         return -1.0, 0.0, False
     n_bins = min(BINS, 3 + n // 4)

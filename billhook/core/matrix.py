@@ -33,6 +33,11 @@ class ErrorMatrix:
         fade = np.exp(-FADE / self.capacity * np.arange(len(y), -1, -1))
         self.weights = np.concatenate([self.weights[kept] * fade[0], w * fade[1:]])
 
+    def evened(self, y: Ints, w: Floats) -> Floats:
+        """Return `w`, raised for rare classes by the square root of how rare they are."""
+        counts = np.bincount(np.concatenate([self.truth, y])) + 5
+        return (w * np.sqrt(counts.max() / counts[y])).astype(np.float32)
+
     def discount(self, n_recent: int, factor: float) -> None:
         """Weigh down all but the last `n_recent` rows."""
         self.weights[: max(0, len(self.weights) - n_recent)] *= factor

@@ -14,7 +14,6 @@ REACHES = np.array([150, 600, 2_000])
 
 NEAREST = 8
 MAX_COLUMNS = 48
-STRESS = 0.5
 
 
 def _no_floats() -> Floats:
@@ -36,7 +35,7 @@ class Neighbours:
     def refill(self, window: Window, scale: Scale, importance: Floats) -> None:
         """Start again from the window, weighing columns by what the trees found them worth."""
         columns = np.sort(np.argsort(-importance, kind="stable")[:MAX_COLUMNS])
-        stress = (importance[columns] / (importance.max(initial=0) + 1e-9) + 1e-3) ** STRESS
+        stress = np.sqrt(importance[columns] / (importance.max(initial=0) + 1e-9) + 1e-3)
         self.columns = columns
         self.metric = np.stack([scale.centre[columns], scale.factor[columns], stress])
         slots = window.with_rare(int(REACHES[-1]), NEAREST)

@@ -25,8 +25,9 @@ class Net:
     outer: Floats
     """(classes, hidden + 1 + columns): from the hidden units, then the direct path."""
     scale: Scale = field(default_factory=Scale)
-    noise: float = 0.0
-    """The share of labels that it takes to be drawn at random, and so does not chase."""
+    noise: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    """For each class, the chance that a row has that label whatever its features. The net does
+    not chase such labels. It goes by the class's share, so a rare class is never taken for noise."""
 
     @classmethod
     def new(cls, member: int, n_hidden: int, rate: float) -> "Net":
@@ -40,7 +41,7 @@ class Net:
             fresh = rng.normal(0, max(n_columns, 8) ** -0.5, (1 + n_columns - held, n_hidden))
             self.inner = np.concatenate([self.inner, fresh.astype(np.float32)])
         self.outer = widened(widened(self.outer, n_hidden + 1 + n_columns), n_classes, axis=0)
-        self.scale = self.scale.resized(n_columns)
+        self.scale, self.noise = self.scale.resized(n_columns), widened(self.noise, n_classes)
 
     def predict(self, rows: Rows, out: Floats) -> None:
         _predict(
@@ -56,15 +57,34 @@ class Net:
             centre, factor = self.scale.centre, self.scale.factor
             _descend(self.inner, self.outer, centre, factor, x, y, w, order, self.rate, self.noise)
 
-    def weigh_noise(self, misses: Floats) -> None:
-        """Revise `noise`, given one less its probabilities for the latest true labels."""
-        if self.noise:
-            blamed = self.noise / len(self.outer) * float((1 / (1 + 1e-7 - misses)).sum())
-            self.noise = min((100 * self.noise + blamed) / (100 + len(misses)), MAX_NOISE)
-        self.noise = max(self.noise, 1e-3)
+    def weigh_noise(self, misses: Floats, truth: Ints) -> None:
+        """Revise `noise`. `truth` is the recent labels, and `misses` is one less the probability
+        that the net gave to each of the last of them."""
+        self.noise = _weigh_noise(self.noise, misses, truth)
 
     def copy(self) -> "Net":
         return replace(self, inner=self.inner.copy(), outer=self.outer.copy())
+
+
+@step
+def _clean(noise: Floats) -> float:
+    share = np.float32(1)
+    for chance in noise:
+        share -= chance
+    return share
+
+
+@kernel
+def _weigh_noise(noise: Floats, misses: Floats, truth: Ints) -> Floats:
+    """One damped step of expectation-maximisation on the total."""
+    blamed = 100.0 * (1 - _clean(noise))
+    for i in range(len(misses)):
+        blamed += noise[truth[len(truth) - len(misses) + i]] / (1 + 1e-7 - misses[i])
+    total = min(max(blamed / (100 + len(misses)), 1e-3), MAX_NOISE)
+    revised = np.zeros(len(noise), np.float32)
+    for label in truth:
+        revised[label] += total / len(truth)
+    return revised
 
 
 @step
@@ -107,14 +127,14 @@ def _predict(
     centre: Floats,
     factor: Floats,
     x: Floats,
-    noise: float,
+    noise: Floats,
     out: Floats,
 ) -> None:
-    units = np.empty(outer.shape[1], np.float32)
+    units, clean = np.empty(outer.shape[1], np.float32), _clean(noise)
     for r in range(len(x)):
         _forward(inner, outer, centre, factor, x[r], units, out[r])
         for c in range(out.shape[1]):
-            out[r, c] += noise * (1 / out.shape[1] - out[r, c])
+            out[r, c] = clean * out[r, c] + noise[c]
 
 
 @kernel
@@ -128,19 +148,19 @@ def _descend(
     w: Floats,
     order: Ints,
     rate: float,
-    noise: float,
+    noise: Floats,
 ) -> None:
     n_hidden = inner.shape[1]
     units, p = np.empty(outer.shape[1], np.float32), np.empty(len(outer), np.float32)
-    blame = np.empty(n_hidden, np.float32)
+    blame, clean = np.empty(n_hidden, np.float32), _clean(noise)
     for r in order:
         _forward(inner, outer, centre, factor, x[r], units, p)
         energy = np.float32(0)
         for j in range(len(units)):
             energy += units[j] * units[j]
-        # Dividing by the energy keeps a stride from overshooting, however wide or heavy the row.
-        genuine = (1 - noise) * p[y[r]]
-        pull = rate * w[r] * genuine / (genuine + noise / len(p))
+        # Dividing by the energy keeps a step from overshooting, however wide or heavy the row.
+        genuine = clean * p[y[r]]
+        pull = rate * w[r] * genuine / (genuine + noise[y[r]])
         stride = np.float32(pull / (1 + 0.5 * pull * energy))
         for j in range(n_hidden):
             blame[j] = 0

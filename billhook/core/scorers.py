@@ -18,7 +18,11 @@ MIN_SLOTS, MAX_SLOTS, MAX_CELLS = 2**12, 2**19, 2**23
 SLOTS_PER_ROW = 200
 """The table grows no faster than this, which is what keeps a small tenant small."""
 
-KNOBS = np.array([0.5, 0.999, 0.999, 0.3, 0.1], np.float32)
+_RATE, _BIAS_RATE = 0.25, 0.03
+_BASE = np.float32(0.3)
+"""The value of a token that tells nothing."""
+_FADE = np.float32(0.999)
+"""A token's counts and gradients fade each time it is seen, so a common one can still change."""
 
 
 @dataclass
@@ -69,7 +73,7 @@ class Scorers:
 
     def _run(self, rows: Rows, y: Ints, w: Floats, out: Floats) -> None:
         table = (self.keys, self.cells, self.classes, self.sharpness)
-        _run(*table, rows.token_starts, rows.tokens, y, w, out, KNOBS)
+        _run(*table, rows.token_starts, rows.tokens, y, w, out)
 
     def copy(self) -> "Scorers":
         arrays = ("keys", "cells", "classes", "sharpness")
@@ -84,14 +88,14 @@ def _log(value: float) -> float:
 
 @step
 def _score(
-    cells: Floats, rarity: Floats, slots: Ints, values: Floats, linear: Floats, bayes: Floats, knobs
+    cells: Floats, rarity: Floats, slots: Ints, values: Floats, linear: Floats, bayes: Floats
 ) -> float:
     """Sum both scores over a row's slots, fill in each token's value, and return their norm."""
     n_classes, energy = len(rarity), np.float32(1e-9)
     for c in range(n_classes):
         linear[c] = bayes[c] = 0
     for i in range(len(slots)):
-        value, slot = knobs[3], slots[i]
+        value, slot = _BASE, slots[i]
         if slot >= 0:
             low, high = np.float32(np.inf), np.float32(0)
             for c in range(n_classes):
@@ -117,7 +121,6 @@ def _run(
     y: Ints,
     w: Floats,
     out: Floats,
-    knobs,
 ) -> None:
     """Answer each row and then, if `y` is not empty, learn it."""
     n_classes, longest = classes.shape[1], 0
@@ -135,7 +138,7 @@ def _run(
         for c in range(n_classes):
             rarity[c] = mass / (classes[0, c] + 1)
         linear, naive = out[0, r], out[1, r]
-        norm = _score(cells, rarity, slots[: len(row)], values, linear, bayes, knobs)
+        norm = _score(cells, rarity, slots[: len(row)], values, linear, bayes)
         for c in range(n_classes):
             linear[c] = linear[c] / norm + classes[1, c]
             bayes[c] /= norm
@@ -151,25 +154,23 @@ def _run(
             miss += push[c] * push[c] / 2
             slope += ((c == label) - naive[c]) * bayes[c]
             classes[0, c] *= 0.9999
-            classes[1, c] += knobs[4] * 0.05 * min(weight, 4) * push[c]
+            classes[1, c] += _BIAS_RATE * min(weight, 4) * push[c]
             classes[2, c] += 0.02 * min(weight, 4) * ((c == label) - naive[c])
         classes[0, label] += weight * len(row)
         sharpness[0] *= np.exp(min(max(0.01 * min(weight, 4) * slope * sharpness[0], -0.05), 0.05))
         sharpness[0] = min(max(sharpness[0], 0.01), 10)
         for c in range(n_classes - 1, -1, -1):
-            push[c] = (push[c] - push[0]) * knobs[0] / 2
+            push[c] = (push[c] - push[0]) * _RATE
         for i in range(len(row)):
             slot = slots[i]
             if slot < 0 or keys[slot] != row[i] | np.uint32(3):
                 slot = claim(keys, cells, row[i])
             for c in range(n_classes):
-                count = cells[slot, c] * knobs[1]
+                count = cells[slot, c] * _FADE
                 cells[slot, c] = count if count > 1e-6 else 0
             cells[slot, label] += weight
             value = weight * values[i] / norm
-            squares = max(
-                cells[slot, n_classes] * knobs[2] + miss * value * value, np.float32(1e-12)
-            )
+            squares = max(cells[slot, n_classes] * _FADE + miss * value * value, np.float32(1e-12))
             cells[slot, n_classes] = squares
             stride = value / np.sqrt(squares + np.float32(1e-6))
             for c in range(1, n_classes):

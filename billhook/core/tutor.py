@@ -20,8 +20,8 @@ class Course(NamedTuple):
 
 COURSES = (
     Course("linear", 0, 0.01, 0, 1),
-    Course("net", 64, 0.03, 2, 500),
-    Course("net", 64, 0.02, 3, 15_000),
+    Course("net", 32, 0.03, 1, 500),
+    Course("net", 64, 0.02, 2, 15_000),
 )
 
 YOUNG_REPLAYS = 12

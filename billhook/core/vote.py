@@ -4,14 +4,16 @@ import numpy as np
 
 from billhook.core.kernel import Doubles, Floats, Ints, kernel
 
-RIDGE = 0.6
 FLOOR = 1e-4
 """Spread over the classes before calibration, so that no answer is certain."""
 
 
 @kernel
-def voter_weights(products: Doubles, voters: Ints, RIDGE=0.6) -> Doubles:
-    """Return the weights, summing to 1, that minimise w'Gw, drawn toward equal ones by a ridge.
+def voter_weights(products: Doubles, voters: Ints, ridges: Doubles) -> Doubles:
+    """Return the weights, summing to 1, that minimise w'Gw, held toward even ones by `ridges`.
+
+    A ridge counts in units of the best voter's loss, with a floor: where nobody errs, the matrix
+    is no guide.
 
     Weight moves from the steepest voter to the flattest, until the slopes are level.
     """
@@ -21,7 +23,7 @@ def voter_weights(products: Doubles, voters: Ints, RIDGE=0.6) -> Doubles:
     matrix = np.empty((n, n))
     for i in range(n):
         for j in range(n):
-            matrix[i, j] = products[voters[i], voters[j]] + (i == j) * (RIDGE * least + 1e-9)
+            matrix[i, j] = products[voters[i], voters[j]] + (i == j) * ridges[i] * (least + 0.005)
     weights, slopes = np.full(n, 1 / n), np.zeros(n)
     for i in range(n):
         for j in range(n):
