@@ -33,7 +33,7 @@ MAX_TREES = 10
 TRIES = 1.5
 MIN_ROWS = 4
 SMOOTHING = 2.0
-QUOTA = 16
+QUOTA = 32
 
 
 def earned(n_rows: int, age_rows: int) -> float:
@@ -64,7 +64,7 @@ def grow_tree(
 ) -> tuple[Nodes, Floats]:
     """Grow a randomised tree on a bootstrap, in which every class ever seen has a few rows."""
     n_rows, n_classes = cost(recipe, window), len(window.latest)
-    quota, seed = min(QUOTA, 1 + n_rows // (16 * n_classes)), int(rng.integers(2**62))
+    quota, seed = min(QUOTA, 1 + n_rows // (8 * n_classes)), int(rng.integers(2**62))
     slots = window.bootstrap(RECIPES[recipe].span, n_rows, quota, seed)
     tries = int(np.ceil(TRIES * np.sqrt(window.x.shape[1])))
     rows = (window.x, window.y, window.w, slots)
