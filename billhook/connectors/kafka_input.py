@@ -17,6 +17,9 @@ from billhook.connectors.state import Position, Share
 
 BATCH_MESSAGES = 5_000
 BATCH_BYTES = 8 * 2**20
+QUEUE_MESSAGES = 1_000
+QUEUE_BYTES = 2**20
+"""A partition is paused while this much of it waits to be merged."""
 POLL_MS = 200
 WAY_OUT = "start once with --accept-loss to read on from the oldest message that it has"
 
@@ -42,6 +45,12 @@ def merge_by_time(
         if id(message) in last_known or len(merged) >= BATCH_MESSAGES or size >= BATCH_BYTES:
             break
     return merged
+
+
+def _is_full(queue: list[Message]) -> bool:
+    if len(queue) >= QUEUE_MESSAGES:
+        return True
+    return sum(message.serialized_value_size for message in queue) >= QUEUE_BYTES
 
 
 class InputReader:
@@ -111,10 +120,9 @@ class InputReader:
             del self._queues[partition][:count]
 
     def poll(self) -> list[Message]:
-        if self._all_known():
-            return merge_by_time(self._queues, self._behind())
-        self._consumer.pause(*(at for at, queue in self._queues.items() if queue))
-        self._consumer.resume(*(at for at, queue in self._queues.items() if not queue))
+        full = {at for at, queue in self._queues.items() if _is_full(queue)}
+        self._consumer.pause(*full)
+        self._consumer.resume(*self._queues.keys() - full)
         try:
             waiting = any(self._queues.values()) and not self._starved()
             fetched = self._consumer.poll(0 if waiting else POLL_MS)
@@ -125,9 +133,6 @@ class InputReader:
         if fetched and len(self._queues) > 1:
             self.refresh_ends()
         return merge_by_time(self._queues, self._behind())
-
-    def _all_known(self) -> bool:
-        return bool(self._queues) and all(self._queues.values())
 
     def _starved(self) -> bool:
         return not all(self._queues[partition] for partition in self._behind())

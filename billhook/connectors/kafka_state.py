@@ -156,7 +156,7 @@ class KafkaState:
         self._watcher.stop(1)
         self._appender.close()
         self._member.stop(3)
-        self._follower.stop(3)
+        self._follower.stop(1)
 
 
 def _send_advance(producer: KafkaProducer, state_topic: str, advance: Advance) -> None:

@@ -14,14 +14,14 @@ MAX_BYTES = 16 * 2**20
 
 class Letter(NamedTuple):
     source: str
-    """ "http", or "kafka:TOPIC/PARTITION"."""
+    """Such as http, or kafka:TOPIC/PARTITION."""
     offset: int | None
     item: int
     """Its place in its message or request."""
     reason: str
     payload: bytes
-    decoded: bool = False
-    """Whether the payload is a `Record` as JSON, rather than the bytes that arrived."""
+    rebuilt: bool = False
+    """Whether the payload is the record written out again, rather than the bytes that arrived."""
     id: str = ""
     timestamp_ms: int = 0
 
@@ -30,7 +30,7 @@ class Letter(NamedTuple):
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Letter":
-        return cls(**fields | {"payload": b64decode(fields["payload"])})
+        return cls(**fields)._replace(payload=b64decode(fields["payload"]))
 
 
 class Letters:

@@ -24,6 +24,7 @@ class Lost(BillhookError):
 
     def __init__(self, what: str, way_out: str = WAY_OUT) -> None:
         super().__init__(f"{what}; {way_out}")
+        self.what = what
 
 
 class NewerState(BillhookError):

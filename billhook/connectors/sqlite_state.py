@@ -18,7 +18,7 @@ from billhook.errors import ConfigError
 
 FORMAT = 1
 DATABASE = "state.sqlite"
-STRETCH_RECORDS = 2_000
+STRETCH_RECORDS = 10_000
 STRETCH_BYTES = 8 * 2**20
 WAIT_S = 0.2
 UNREADY_S = 5.0

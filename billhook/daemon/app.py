@@ -120,7 +120,7 @@ def _add_models(router: APIRouter, daemon: Daemon, writes: Lane) -> None:
             _require_kernels(daemon)
             if not replace and tenant in daemon.shards.home_of(tenant).tenants:
                 raise HTTPException(409, f"tenant {tenant!r} has a model; set replace to drop it")
-            return json_response(operations.import_model(daemon, tenant, body))
+            return json_response(operations.import_model(daemon, tenant, body, replace))
 
         return await writes.run(request, work)
 

@@ -2,6 +2,7 @@
 
 import heapq
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -92,7 +93,7 @@ class Daemon:
         self.stopping.set()
         self._starter.stop(STOP_S if self.compiled.is_set() else 0)
         for worker in self._workers:
-            worker.stop(STOP_S)
+            worker.stop(1 if worker.failed else STOP_S)  # It may be waiting for an absent broker.
         if not self.shards.stop(4 * STOP_S):
             log.warning("stopping without a checkpoint; the next start replays the log")
         self.state.close()
@@ -157,6 +158,12 @@ class Daemon:
         def owned() -> list[Any]:
             return [shard for shard in self.shards.all() if self.shards.owns(shard.index)]
 
+        def dead_letters() -> float:
+            try:
+                return sum(len(shard.letters) for shard in owned())
+            except BillhookError:
+                return math.nan
+
         readers = {
             "ready": lambda: not self.problems(),
             "tenants": self.shards.tenant_count,
@@ -164,7 +171,7 @@ class Daemon:
             "consumer_lag": lambda: self._source.lag,
             "backlog_records": lambda: self.state.backlog.records,
             "checkpoint_age_seconds": checkpoint_age_s,
-            "dead_letters": lambda: sum(len(shard.letters) for shard in owned()),
+            "dead_letters": dead_letters,
         }
         for name, gauge in self.metrics.gauges.items():
             gauge.set_function(readers[name])

@@ -12,6 +12,7 @@ import orjson
 
 from billhook.connectors.letters import Letter
 from billhook.connectors.log import Entry
+from billhook.connectors.records import DEFAULT_TENANT, Layout
 
 LABELS = "labels"
 """A JSON array of rows, in the order that they arrived."""
@@ -20,7 +21,7 @@ DEAD = "dead"
 FORGET = "forget"
 """A JSON array of the ids of dead letters that were sent again."""
 IMPORT = "import"
-"""A tenant's name as JSON, a newline, and the model that replaces its own."""
+"""A JSON line of a tenant and whether its model may be replaced, then a model."""
 
 ENTRY_ROWS = 2_000
 """A checkpoint can fall only between entries, so none holds more rows than this."""
@@ -89,18 +90,34 @@ def forget_entry(shard: int, ids: Sequence[str]) -> Routed:
     return shard, _entry(FORGET, 0, orjson.dumps(ids))
 
 
-def import_entry(tenant: str, model: bytes, shard_count: int, token: bytes = b"") -> Routed:
-    body = orjson.dumps(tenant) + b"\n" + model
-    return shard_of(tenant, shard_count), _entry(IMPORT, 1, body, token)
+def import_entry(tenant: str, model: bytes, replace: bool, shard_count: int) -> Routed:
+    body = orjson.dumps([tenant, replace]) + b"\n" + model
+    return shard_of(tenant, shard_count), _entry(IMPORT, 1, body)
 
 
-def read_import(body: bytes) -> tuple[str, bytes]:
-    tenant, _, model = body.partition(b"\n")
-    return orjson.loads(tenant), model
+def read_import(body: bytes) -> tuple[str, bytes, bool]:
+    header, _, model = body.partition(b"\n")
+    tenant, replace = orjson.loads(header)
+    return tenant, model, replace
 
 
-def letter_for(row: Row, reason: str) -> Letter:
-    """Set aside a record whose original bytes are no longer at hand."""
-    names = ("tenant", "features", "label", "id", "weight")
-    payload = _dump(dict(zip(names, row, strict=False)))
-    return Letter(row[SOURCE], row[OFFSET], row[ITEM], reason, payload, decoded=True)
+def letter_for(row: Row, reason: str, layout: Layout) -> Letter:
+    """Set aside a record whose own bytes are no longer at hand, by writing it out again."""
+    record = row[FEATURES]
+    for path, value, implied in (
+        (layout.label, row[LABEL], None),
+        (layout.id, row[ID], None),
+        (layout.tenant, row[TENANT], DEFAULT_TENANT),
+        (layout.sample_weight, row[WEIGHT], 1.0),
+    ):
+        if path and value != implied:
+            record = _with(record, path, value)
+    return Letter(row[SOURCE], row[OFFSET], row[ITEM], reason, _dump(record), rebuilt=True)
+
+
+def _with(record: dict[str, Any], path: str, value: Any) -> dict[str, Any]:
+    head, _, rest = path.partition(".")
+    inner = record.get(head, {})
+    if rest and isinstance(inner, dict):
+        return record | {head: _with(inner, rest, value)}
+    return record | {path: value}

@@ -52,7 +52,7 @@ def _message(letter: Letter) -> dict[str, object]:
         "offset": "" if letter.offset is None else letter.offset,
         "item": letter.item,
         "reason": letter.reason,
-        "decoded": str(letter.decoded).lower(),
+        "rebuilt": str(letter.rebuilt).lower(),
         "size": len(letter.payload),
     }
     headers = [(f"billhook.{name}", str(value).encode()) for name, value in facts.items()]

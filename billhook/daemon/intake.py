@@ -57,7 +57,7 @@ class Intake:
             if decoded.single and whole:
                 batch.refused.append(Letter(source, offset, item, reason, whole))
             else:
-                batch.refused.append(entries.letter_for(row, reason))
+                batch.refused.append(entries.letter_for(row, reason, self._settings.layout))
         for item, reason, payload in decoded.rejected:
             batch.refused.append(Letter(source, offset, item, reason, payload))
         batch.skipped += decoded.skipped

@@ -58,6 +58,8 @@ class Learner:
         blobs = self._state.blobs(self._index)
         checkpoint = restore_or_accept(blobs, self._settings)
         shard = Shard(self._index, checkpoint, blobs, self._context)
+        if self._settings.accept_loss:
+            shard.discard_lost()
         first = claim.first_position()
         if checkpoint.sequence and checkpoint.log_id != claim.log_id:
             tolerate(Lost("the log topic was created again or given partitions"), self._settings)

@@ -4,11 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-import orjson
-
-from billhook.connectors.letters import Letter
-from billhook.connectors.messages import Decoded
-from billhook.connectors.records import MAX_TENANT_CHARS, Record
+from billhook.connectors.records import MAX_TENANT_CHARS
 from billhook.core.classifier import Classifier
 from billhook.daemon import entries
 from billhook.daemon.daemon import Daemon
@@ -16,14 +12,15 @@ from billhook.daemon.intake import Batch
 from billhook.errors import BadRecord
 
 
-def import_model(daemon: Daemon, tenant: str, blob: bytes) -> dict[str, Any]:
-    """Log a model that replaces the tenant's own. Records logged after it go on from there."""
+def import_model(daemon: Daemon, tenant: str, blob: bytes, replace: bool) -> dict[str, Any]:
+    """Log a model for the tenant. Records logged after it go on from there."""
     if not tenant.strip() or len(tenant) > MAX_TENANT_CHARS:
         raise BadRecord(f"a tenant's name has 1 to {MAX_TENANT_CHARS} characters")
     model = Classifier.from_bytes(blob)
     if reason := daemon.intake.admit(tenant):
         raise BadRecord(reason)
-    daemon.intake.append([entries.import_entry(tenant, blob, daemon.intake.shard_count())])
+    shard_count = daemon.intake.shard_count()
+    daemon.intake.append([entries.import_entry(tenant, blob, replace, shard_count)])
     return {"tenant": tenant, "learned": model.learned, "digest": model.digest()}
 
 
@@ -38,7 +35,8 @@ def resend(daemon: Daemon, ids: Collection[str] | None) -> dict[str, Any]:
     failed = [{"id": each, "reason": "no such letter"} for each in wanted if each not in kept]
     routed, resent = [], defaultdict(list)
     for shard, letter in (kept[each] for each in wanted if each in kept):
-        batch = _read_again(daemon, letter)
+        batch, decoded = Batch(), daemon.decoder.decode(letter.payload)
+        daemon.intake.collect(batch, decoded, letter.source, letter.offset, letter.payload)
         token = entries.token_of(f"{letter.id}@{letter.timestamp_ms}".encode())
         own = daemon.intake.route(batch, token, keep_refused=True)
         if batch.refused and not batch.rows:
@@ -48,21 +46,3 @@ def resend(daemon: Daemon, ids: Collection[str] | None) -> dict[str, Any]:
             resent[shard].append(letter.id)
     daemon.intake.append(routed + [entries.forget_entry(*each) for each in resent.items()])
     return {"resent": sum(map(len, resent.values())), "failed": failed}
-
-
-def _read_again(daemon: Daemon, letter: Letter) -> Batch:
-    if letter.decoded:
-        decoded = _with_label(daemon, Record(**orjson.loads(letter.payload)))
-    else:
-        decoded = daemon.decoder.decode(letter.payload)
-    batch = Batch()
-    daemon.intake.collect(batch, decoded, letter.source, letter.offset, letter.payload)
-    return batch
-
-
-def _with_label(daemon: Daemon, record: Record) -> Decoded:
-    """A record refused for want of a label may have it in a field that the settings now name."""
-    if record.label is None:
-        for _, again in daemon.decoder.decode(orjson.dumps(record.features)).records:
-            record = record._replace(features=again.features, label=again.label)
-    return Decoded([(0, record)])

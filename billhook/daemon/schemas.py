@@ -64,7 +64,7 @@ class DeadLetter(BaseModel):
     item: int
     reason: str
     payload: str
-    decoded: bool
+    rebuilt: bool
 
 
 class Resend(BaseModel):

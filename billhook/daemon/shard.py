@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Executor, wait
 from dataclasses import asdict
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -48,12 +48,19 @@ class Shard:
         self.index, self.checkpoint, self.position = index, checkpoint, checkpoint.position
         self._blobs, self._context, self._settings = blobs, context, context.settings
         self.tenants = {name: self._tenant(name, each) for name, each in checkpoint.tenants.items()}
-        forwarding = bool(self._settings.dead_letter_topic)
-        self.letters = Letters(self._settings.max_dead_letters, forwarding, self._part("letters"))
-        self._tokens = Tokens(self._part("tokens"))
+        self._parts = dict(checkpoint.parts)
         self._saved_changes = {"letters": 0, "tokens": 0}
         self._applied = False
         self._warned_of_settings = False
+
+    @cached_property
+    def letters(self) -> Letters:
+        forwarding = bool(self._settings.dead_letter_topic)
+        return Letters(self._settings.max_dead_letters, forwarding, self._part("letters"))
+
+    @cached_property
+    def _tokens(self) -> Tokens:
+        return Tokens(self._part("tokens"))
 
     @property
     def unsaved(self) -> bool:
@@ -67,6 +74,24 @@ class Shard:
                 new.take_over(known)
             else:
                 new.fallback = known.served or known.fallback
+
+    def discard_lost(self) -> None:
+        """Let go of whatever cannot be read, so that the next checkpoint is whole."""
+        for name, stored in self.checkpoint.tenants.items():
+            if self._is_lost(stored.blob, f"the stored model of tenant {name!r}"):
+                del self.tenants[name]
+        for name, blob in self.checkpoint.parts.items():
+            if self._is_lost(blob, f"the checkpoint's list of {name}"):
+                del self._parts[name]
+        self._applied = True
+
+    def _is_lost(self, blob: str, what: str) -> bool:
+        try:
+            read_blob(self._blobs, blob, what)
+        except Lost as loss:
+            tolerate(loss, self._settings)
+            return True
+        return False
 
     def apply(self, stretch: Stretch) -> None:
         handlers = {
@@ -86,17 +111,14 @@ class Shard:
     def save(self, claim: Claim) -> None:
         """Write a checkpoint. If that fails, the shard is as it was and may try again."""
         writer = CheckpointWriter(claim, self._blobs, self.checkpoint)
-        tenants = dict(self.checkpoint.tenants)
-        for name, tenant in self.tenants.items():
-            if tenant.changed:
-                tenants[name] = Stored(writer.put(tenant.to_bytes()), *tenant.summary())
-        parts, changes = dict(self.checkpoint.parts), {}
+        tenants = {name: tenant.store(writer.put) for name, tenant in self.tenants.items()}
+        parts, changes = dict(self._parts), {}
         for name, part in (("letters", self.letters), ("tokens", self._tokens)):
             changes[name] = part.changes
             if changes[name] != self._saved_changes[name]:
                 parts[name] = writer.put(part.to_bytes())
         self.checkpoint = writer.commit(self.position, tenants, parts)
-        self._saved_changes, self._applied = changes, False
+        self._parts, self._saved_changes, self._applied = parts, changes, False
         for name, stored in tenants.items():
             self.tenants[name].stored = stored
 
@@ -122,8 +144,9 @@ class Shard:
         reasons = {id(row): reason for job in jobs for row, reason in job.result()}
         self._context.metrics.count("learned", sum(map(len, tables)) - len(reasons))
         for logged, rows in zip(run, tables, strict=True) if reasons else ():
-            refused = [row for row in rows if id(row) in reasons]
-            self._file(logged, [entries.letter_for(row, reasons[id(row)]) for row in refused])
+            refused = [(row, reasons[id(row)]) for row in rows if id(row) in reasons]
+            layout = self._settings.layout
+            self._file(logged, [entries.letter_for(*each, layout) for each in refused])
 
     def _train(self, rows: Sequence[Row]) -> list[tuple[Row, str]]:
         """Learn one owner's rows, and return those that were refused."""
@@ -149,8 +172,12 @@ class Shard:
 
     def _import(self, run: Sequence[Logged]) -> None:
         for logged in run:
-            name, blob = entries.read_import(logged.entry.body)
-            self._ensure(name).replace(Classifier.from_bytes(blob))
+            name, blob, replace = entries.read_import(logged.entry.body)
+            if replace or name not in self.tenants:
+                self._ensure(name).replace(Classifier.from_bytes(blob))
+            else:  # Its first labels were still in the log when the import was accepted.
+                reason = f"tenant {name!r} had a model by the time of an import without replace"
+                self._file(logged, [Letter("http", None, 0, reason, b"")])
 
     def _ensure(self, name: str) -> Tenant:
         if name not in self.tenants:
@@ -161,9 +188,9 @@ class Shard:
         return Tenant(stored, partial(self._load, name))
 
     def _load(self, name: str, stored: Stored | None) -> Classifier:
-        blob = stored and self._read(stored.blob, f"the stored model of tenant {name!r}")
-        if not blob:
+        if stored is None:
             return Classifier(**asdict(self._settings.model))
+        blob = read_blob(self._blobs, stored.blob, f"the stored model of tenant {name!r}")
         model = Classifier.from_bytes(blob)
         if model.settings != self._settings.model and not self._warned_of_settings:
             self._warned_of_settings = True
@@ -177,19 +204,12 @@ class Shard:
         return model
 
     def _part(self, name: str) -> bytes | None:
-        blob = self.checkpoint.parts.get(name)
-        return self._read(blob, f"the checkpoint's list of {name}") if blob else None
-
-    def _read(self, name: str, what: str) -> bytes | None:
-        try:
-            return read_blob(self._blobs, name, what)
-        except Lost as loss:
-            tolerate(loss, self._settings)
-            return None
+        blob = self._parts.get(name)
+        return read_blob(self._blobs, blob, f"the checkpoint's list of {name}") if blob else None
 
 
 def tolerate(loss: Lost, settings: Settings) -> None:
     """Raise `loss`, unless the operator has chosen to go on."""
     if not settings.accept_loss:
         raise loss
-    log.warning("going on, as accept_loss is set: %s", str(loss).partition(";")[0])
+    log.warning("going on, as accept_loss is set: %s", loss.what)

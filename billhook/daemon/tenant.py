@@ -1,22 +1,24 @@
 """One tenant's model, and the views of it that other threads may use."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from billhook.connectors.checkpoints import Stored
 from billhook.connectors.log import Unavailable
 from billhook.core.classifier import Classifier
 from billhook.core.report import Observer, Refusal, Report
+from billhook.core.snapshot import Snapshot
 from billhook.daemon.entries import FEATURES, LABEL, WEIGHT, Row
 
 SNAPSHOT_ROWS = 100
 """The learner snapshots after this many labels. After fewer, the first reader does."""
+REPORT_WAIT_S = 2.0
+"""Short enough that a stalled learner does not also fail the scrape that would show it."""
 
 
 class Served(NamedTuple):
-    snapshot: Any
+    snapshot: Snapshot
     version: int
 
 
@@ -64,12 +66,6 @@ class Tenant:
             self.served = Served(self._loaded().snapshot(), self.version)
         return self.served
 
-    @contextmanager
-    def _reading(self) -> Iterator[Classifier]:
-        with self._lock:
-            self._publish()  # Whoever is told of a version may then predict with it.
-            yield self._loaded()
-
     def learn(self, rows: Sequence[Row], observer: Observer) -> list[Refusal]:
         columns = list(zip(*rows, strict=True))
         with self._lock:
@@ -107,16 +103,28 @@ class Tenant:
 
     def summary(self) -> Summary:
         if self._summary is None or self._summary.version != self.version:
-            with self._reading() as model:
-                self._summary = Summary(model.learned, self.version, model.digest())
+            with self._lock:
+                self._publish()  # Whoever is told of a version may then predict with it.
+                self._summary = Summary(self.learned, self.version, self._loaded().digest())
         return self._summary
 
     def report(self) -> tuple[int, Report]:
-        """Return the version and the model's report on it."""
-        if self._report is None or self._report[0] != self.version:
-            with self._reading() as model:
-                self._report = self.version, model.report()
+        """Return a version and the report on it: an older one, if the learner will not pause."""
+        stale = self._report is None or self._report[0] != self.version
+        if stale and self._lock.acquire(timeout=REPORT_WAIT_S):
+            try:
+                self._report = self._publish().version, self._loaded().report()
+            finally:
+                self._lock.release()
+        if self._report is None:
+            raise Unavailable("the learner is busy with this tenant")
         return self._report
+
+    def store(self, put: Callable[[bytes], str]) -> Stored:
+        """Hand the model to `put` if it has changed. Only the learner may call this."""
+        if self.stored and not self.changed:
+            return self.stored
+        return Stored(put(self.to_bytes()), *self.summary())
 
     def to_bytes(self) -> bytes:
         with self._lock:

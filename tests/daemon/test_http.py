@@ -1,4 +1,6 @@
+import json
 import threading
+from base64 import b64decode
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -89,6 +91,7 @@ def test_the_class_limit_names_the_label_field(tmp_path):
         letters = client.get("/v1/dead-letters").json()
         assert [each["item"] for each in letters] == [MAX_CLASSES, MAX_CLASSES + 1]
         assert "'price'" in letters[0]["reason"]
+        assert json.loads(b64decode(letters[0]["payload"])) == {"x": 1, "price": MAX_CLASSES}
         assert client.outcome()["default"][0] == MAX_CLASSES
 
 
@@ -120,7 +123,22 @@ def test_predictions_do_not_wait_for_training(client, stalled):
     client.post("/v1/learn", json=make_records(10))
     assert stalled.inside.wait(30)
     assert client.post("/v1/predict", json={"x": 1, "y": 1}).json()["version"] == 200
+    assert samples(client)["billhook_backlog_records",] == 10
     stalled.clear()
+
+
+def test_an_import_does_not_replace_labels_that_were_still_in_the_log(client, stalled):
+    client.learn([{"tenant": "old", "x": 1, "label": "a"}])
+    model, records = client.get("/v1/export?tenant=old").content, make_records(5)
+    stalled.set()
+    client.post("/v1/learn", json={"tenant": "old", "x": 1, "label": "a"})
+    assert stalled.inside.wait(30)
+    client.post("/v1/learn", json=records)
+    assert client.post("/v1/import", content=model).status_code == 200
+    stalled.clear()
+    client.settle()
+    assert client.outcome()["default"] == undisturbed(records)["default"]
+    assert "without replace" in client.get("/v1/dead-letters").json()[0]["reason"]
 
 
 def test_a_full_backlog_answers_429_and_then_recovers(tmp_path, stalled):

@@ -67,6 +67,22 @@ def test_with_both_checkpoints_damaged_start_up_stops_and_gives_the_way_out(chec
     assert_exactly_once([daemon.start(accept_loss=True)], make_records(390)[260:])
 
 
+def test_an_idle_tenants_only_copy_is_never_replaced_silently(checkpointed):
+    daemon, _ = checkpointed
+    other = [each | {"tenant": "other"} for each in make_records(10)]
+    daemon.start().ready().post(other)
+    settle([daemon], 400)
+    daemon.stop()
+    blob, *_ = heads(daemon)[-1][1]["tenants"]["default"]
+    sql(daemon, "DELETE FROM blobs WHERE name = ?", blob)
+    assert daemon.start().ready().http.post("/v1/predict", json={"x": 1}).status_code == 503
+    daemon.stop()
+    daemon.start(accept_loss=True).ready().stop()
+    assert "the stored model of tenant 'default' is missing" in daemon.log()
+    daemon.start().ready().post(make_records(5))
+    assert_exactly_once([daemon], other + make_records(5))
+
+
 def test_a_newer_checkpoint_or_database_is_refused_and_left_alone(checkpointed):
     daemon, _ = checkpointed
     blob = orjson.dumps(heads(daemon)[-1][1] | {"format": 99})
