@@ -12,7 +12,10 @@ Ints = NDArray[np.int64]
 Keys = NDArray[np.uint32]
 
 # Sums may be reordered so that they vectorise, but NaN keeps its meaning: it marks a missing value.
-_MATHS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+_MATHS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+}
 
 kernel: Any = njit(cache=True, nogil=True, **_MATHS)
 """For a function that Python calls."""

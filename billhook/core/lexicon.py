@@ -13,10 +13,16 @@ WAYS = 4
 """A token may sit in any of this many neighbouring slots."""
 
 
+@kernel
+def slot_of(keys: Keys, token: np.uint32) -> int:
+    """Return the first of the slots that the token may sit in."""
+    return np.int64(token) & (len(keys) - WAYS)
+
+
 @step
 def find(keys: Keys, token: np.uint32) -> int:
     """Return the token's slot, or -1."""
-    name, first = token | np.uint32(3), np.int64(token) & (len(keys) - WAYS)
+    name, first = token | np.uint32(3), slot_of(keys, token)
     slot = -1
     for way in range(WAYS):
         slot = first + way if keys[np.uint64(first + way)] == name else slot
@@ -34,7 +40,7 @@ def _count(cells: Floats, slot: int) -> float:
 @step
 def claim(keys: Keys, cells: Floats, token: np.uint32) -> int:
     """Give a new token a clean slot: a free one, or else that of its rarest neighbour."""
-    first = np.int64(token) & (len(keys) - WAYS)
+    first = slot_of(keys, token)
     slot, least = first, np.float32(np.inf)
     for other in range(first, first + WAYS):
         count = _count(cells, other) if keys[other] else np.float32(-1)

@@ -11,6 +11,7 @@ import numpy as np
 from billhook.core.census import COUNT_ROWS, Census, with_scores
 from billhook.core.chunk import Chunk
 from billhook.core.history import History
+from billhook.core.kernel import Floats
 from billhook.core.labels import Classes
 from billhook.core.report import Observer
 from billhook.core.schema import Schema
@@ -116,5 +117,5 @@ class Model:
         if not is_first:
             self.history.add(p.argmax(axis=1) != chunk.y, self.closed_rows, drifted)
 
-    def _relative(self, chunk: Chunk) -> np.ndarray:
+    def _relative(self, chunk: Chunk) -> Floats:
         return np.minimum(np.maximum(chunk.w / self.usual_weight, 1e-6), 1e3).astype(np.float32)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from billhook.core.batch import Batch
+from billhook.core.bench import Bench
 from billhook.core.features import Features, encode
 from billhook.core.frames import PIECE_ROWS
 from billhook.core.kernel import Doubles
 from billhook.core.labels import Label
 from billhook.core.schema import Schema
-from billhook.core.team import Bench
 
 
 @dataclass(frozen=True)

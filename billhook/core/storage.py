@@ -15,6 +15,7 @@ from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
+from billhook.core.audit import audit
 from billhook.core.grow import NODE
 from billhook.core.model import Model
 from billhook.errors import BadModel, NewerModel
@@ -96,8 +97,7 @@ def parse(blob: bytes) -> Model:
 
     try:
         model = build(json.loads(bytes(body[_PREFIX.size : offset])))
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+        audit(model)
+    except Exception as error:
         raise BadModel("the model's contents do not follow its format") from error
-    if not isinstance(model, Model):
-        raise BadModel("the model's contents do not follow its format")
     return model

@@ -1,76 +1,48 @@
 """Specialists, each a pruned ensemble, between which GDL moves rows. Without GDL there is one."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from billhook.core.batch import Rows
-from billhook.core.committee import Committee
+from billhook.core.bench import Bench
 from billhook.core.ensemble import Ensemble
 from billhook.core.kernel import Doubles, Floats, Ints, widened
 from billhook.core.report import Observer
 from billhook.core.schema import Schema
 from billhook.core.settings import ModelSettings
+from billhook.core.starts import Starts
 from billhook.policies import gdl, routers
 
 META_ROWS = 2_000
 """The router learns from this many of the latest rows."""
+
+LOSS_ROWS = 1_000
+IDLE_ROWS = 30
+ASKED = 0.75
+"""Near a tie, a row goes to the specialist that the router asks about it."""
 
 SPLIT_ROWS = 500
 """The most informative feature is chosen afresh until this many rows have been seen."""
 
 
 @dataclass
-class Bench:
-    """Each specialist's voters, and what says whose answer counts."""
-
-    committees: list[Committee]
-    router: routers.Router | None
-    split: gdl.Split | None
-
-    def probabilities(self, rows: Rows) -> Doubles:
-        if self.router is None:
-            return self.committees[0].probabilities(rows)
-        shares = self.router.shares(rows.x)
-        p = np.zeros((len(rows), self.committees[0].panel.n_classes))
-        for committee, share in zip(self.committees, shares.T, strict=True):
-            if len(asked := np.flatnonzero(share)):
-                p[asked] += share[asked, None] * committee.probabilities(rows.take(asked))
-        return p
-
-    def follow(self, rows: Rows, y: Ints, w: Floats, origins: Ints) -> None:
-        """Learn rows of the unfinished chunk, each where it starts."""
-        if self.router is None:
-            self.committees[0].panel.follow(rows, y, w)
-            return
-        colours = _starting_colours(rows.x, origins, self.split)
-        for colour in np.unique(colours):
-            mine = np.flatnonzero(colours == colour)
-            self.committees[colour].panel.follow(rows.take(mine), y[mine], w[mine])
-
-    def copy(self) -> "Bench":
-        return replace(self, committees=[committee.copy() for committee in self.committees])
-
-
-def _starting_colours(x: Floats, origins: Ints, split: gdl.Split | None) -> Ints:
-    return np.where(origins >= 0, origins, split.colours(x) if split else 0)
-
-
-@dataclass
 class Team:
     settings: ModelSettings
     ensembles: list[Ensemble]
+    losses: Doubles
+    """(started in, routed to, specialist): each specialist's recent loss on such rows."""
     x: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     """The meta-sample, with `y` and `colours`: the latest rows, and where each ended up."""
     y: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     colours: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    split_feature: int = -1
-    split_cuts: Doubles = field(default_factory=lambda: np.zeros(0))
+    starts: Starts = field(default_factory=Starts)
     rows_moved: int = 0
 
     @classmethod
     def new(cls, settings: ModelSettings) -> "Team":
-        return cls(settings, [Ensemble.new(settings) for _ in range(max(1, settings.specialists))])
+        n = max(1, settings.specialists)
+        return cls(settings, [Ensemble.new(settings) for _ in range(n)], np.zeros((n, n, n)))
 
     def __post_init__(self) -> None:
         self._router: routers.Router | None = None
@@ -82,13 +54,15 @@ class Team:
         if len(self.ensembles) > 1 and (len(renamed) or len(schema) > self.x.shape[1]):
             self.x, self._router = widened(self.x, len(schema), fill=np.nan), None
             self.x[:, renamed] = np.nan
+            if any(cut.feature in renamed for cut in self.starts.cuts):
+                self.starts = Starts()
 
     def bench(self) -> Bench:
         committees = [ensemble.committee() for ensemble in self.ensembles]
         if self._router is None and self.x.size:
             name, seed = self.settings.router, self.settings.seed
             self._router = routers.fit(name, self.x, self.colours, seed, len(committees))
-        return Bench(committees, self._router, self._split())
+        return Bench(committees, self._router, self.starts)
 
     def learn(
         self,
@@ -106,8 +80,10 @@ class Team:
         answers = np.stack([each.probabilities(rows.take(everyone)) for each in bench.committees])
         shares = bench.router.shares(rows.x) if bench.router else np.eye(len(answers))[y * 0]
         self._remember(rows.x, y)
-        starts = _starting_colours(rows.x, origins, self._split())
-        colours = self._move(answers, y, starts, rng)
+        starts = self.starts.colours(rows.x, origins)
+        colours = self._move(
+            (1 - answers[:, everyone, y].T) ** 2, starts, shares.argmax(axis=1), rng
+        )
         self.colours, self._router = np.concatenate([self.colours, colours])[-META_ROWS:], None
         drifted = False
         for colour in np.unique(colours):
@@ -121,18 +97,25 @@ class Team:
         young = len(self.y) < SPLIT_ROWS
         self.x = np.concatenate([self.x, x])[-META_ROWS:]
         self.y = np.concatenate([self.y, y])[-META_ROWS:]
-        if young:
-            self.split_feature, self.split_cuts = gdl.Split.fit(self.x, self.y, len(self.ensembles))
+        if young or not self.starts.cuts:
+            self.starts = Starts.fit(self.x, self.y, len(self.ensembles))
 
-    def _split(self) -> gdl.Split | None:
-        return gdl.Split(self.split_feature, self.split_cuts) if self.split_feature >= 0 else None
+    def _move(self, losses: Doubles, starts: Ints, asked: Ints, rng: np.random.Generator) -> Ints:
+        """Return each row's colour after GDL, given each specialist's `losses` on it.
 
-    def _move(self, answers: Doubles, y: Ints, starts: Ints, rng: np.random.Generator) -> Ints:
-        errors = (answers.argmax(axis=2) != y).T.astype(np.float64)
-        # A specialist that has seen no rows is only guessing: it neither draws rows nor loses any.
-        idle = np.array([not ensemble.learned for ensemble in self.ensembles])
+        The paper judges a row by its own error. Out of sample that is mostly noise, and moving
+        on it doubles the error, so a row is judged with all that start and are routed as it is.
+        """
+        everyone = np.arange(len(starts))
+        errors = self.losses[starts, asked]
+        errors /= errors.sum(axis=1, keepdims=True) + 1e-9
+        errors[everyone, asked] *= np.where(asked == starts, 1, ASKED)
+        self.losses *= np.exp(-len(starts) / LOSS_ROWS)
+        np.add.at(self.losses, (starts, asked), losses)
+        # A specialist with hardly any rows is only guessing: it neither draws rows nor loses any.
+        idle = np.array([ensemble.learned < IDLE_ROWS for ensemble in self.ensembles])
         errors[:, idle] = 1
         errors[idle[starts], starts[idle[starts]]] = 0
-        colours = gdl.move_rows(errors, starts, int(self.settings.budget * len(y)), rng)
+        colours = gdl.move_rows(errors, starts, int(self.settings.budget * len(starts)), rng)
         self.rows_moved += int((colours != starts).sum())
         return colours

@@ -2,8 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from billhook.core.classifier import Classifier
 from billhook.core.grow import grow
+from billhook.policies.search import optimum
 
 
 def kernels_cached() -> bool:
@@ -19,3 +22,4 @@ def compile_kernels() -> None:
     model = Classifier(chunk_size=10, prune_interval=2)
     model.learn_records(records, [i % 3 for i in range(45)])
     model.probabilities(records)
+    optimum(np.eye(3), 2)  # The SDP falls back on this only now and then.

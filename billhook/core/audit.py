@@ -1,0 +1,131 @@
+"""Check a loaded model's shapes and indices.
+
+Kernels do not check bounds. A checksum catches damage, but anyone can write a file with a good
+checksum, so nothing that is used as an index is taken on trust.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from billhook.core.chunk import Chunk
+from billhook.core.ensemble import Ensemble
+from billhook.core.forest import Forest
+from billhook.core.model import Model
+from billhook.core.neighbours import REACHES
+from billhook.core.pool import Pool
+from billhook.core.roster import KINDS
+from billhook.core.scorers import NAMES
+from billhook.core.window import REMEMBERED
+from billhook.policies.pruning import WARM_WIDTH
+
+
+def audit(model: Model) -> None:
+    """Raise `ValueError` unless kernels can run on the model safely."""
+    team, n_columns, n_classes = model.team, len(model.schema), model.closed_classes
+    _holds(isinstance(model, Model) and n_classes == len(model.classes))
+    _holds(len(team.ensembles) == max(1, model.settings.specialists))
+    _below(model.census.classes, n_classes)
+    _shaped(team.colours, len(team.x))
+    _below(team.colours, len(team.ensembles))
+    _holds(not len(team.x) or team.x.shape[1] == n_columns)
+    for chunk in model.unfinished:
+        _chunk(chunk, n_classes)
+    for ensemble in team.ensembles:
+        _ensemble(ensemble, n_columns, n_classes)
+
+
+def _holds(claim: Any) -> None:
+    if not claim:
+        raise ValueError("the model's parts do not fit together")
+
+
+def _shaped(array: Any, *shape: int) -> None:
+    _holds(array.shape == shape)
+
+
+def _below(array: Any, stop: Any, start: Any = 0) -> None:
+    _holds(array.dtype.kind == "i" and np.all((start <= array) & (array < stop)))
+
+
+def _chunk(chunk: Chunk, n_classes: int) -> None:
+    batch = chunk.batch
+    _below(chunk.y, n_classes)
+    _shaped(chunk.w, len(chunk))
+    _shaped(batch.numbers, len(batch.fields))
+    for starts, items in ((batch.starts, batch.fields), (batch.token_starts, batch.tokens)):
+        _shaped(starts, len(chunk) + 1)
+        _below(starts, len(items) + 1)
+        _holds(np.all(np.diff(starts) >= 0))
+
+
+def _ensemble(ensemble: Ensemble, n_columns: int, n_classes: int) -> None:
+    window, scale = ensemble.window, ensemble.scale
+    _holds(len(window) <= window.capacity == ensemble.settings.window_rows)
+    _shaped(window.x, len(window), n_columns)
+    _shaped(window.latest, n_classes, REMEMBERED)
+    _below(window.latest, len(window), start=-1)
+    _below(window.y, n_classes)
+    _holds(np.array_equal(np.sort(window.order), np.arange(len(window))))
+    _below(ensemble.score_columns, n_columns)
+    for array in (window.y, window.w):
+        _shaped(array, len(window))
+    for array in (scale.centre, scale.factor, ensemble.importance):
+        _shaped(array, n_columns)
+    _records(ensemble.pool, n_classes)
+    if n_classes:
+        _forest(ensemble.pool.forest, n_columns, n_classes)
+        _online_members(ensemble.pool, n_columns, n_classes)
+
+
+def _records(pool: Pool, n_classes: int) -> None:
+    roster, matrix = pool.roster, pool.matrix
+    ids = np.concatenate([group.ids for group in pool.groups()])
+    _holds(np.array_equal(np.unique(ids), roster.ids) and len(ids) == len(roster))
+    _holds(all(len(column) == len(roster) for column in vars(roster).values()))
+    _below(roster.ids, pool.next_id)
+    _below(roster.kinds, len(KINDS))
+    _shaped(roster.warm, len(roster), WARM_WIDTH)
+    _below(matrix.truth, n_classes)
+    _shaped(matrix.weights, len(matrix.truth))
+    for array in (matrix.misses, matrix.votes):
+        _shaped(array, len(roster), len(matrix.truth))
+
+
+def _forest(forest: Forest, n_columns: int, n_classes: int) -> None:
+    _shaped(forest.leaves, len(forest.nodes) // 2, n_classes)
+    for array in (forest.rates, forest.starts, forest.sizes):
+        _shaped(array, len(forest.ids))
+    _below(forest.sizes, len(forest.leaves) + 1, start=1)
+    _below(forest.starts, len(forest.leaves) - forest.sizes + 1)
+    for start, size in zip(forest.starts, forest.sizes, strict=True):
+        nodes = forest.nodes[2 * start : 2 * (start + size) - 1]
+        inner = nodes["column"] >= 0
+        _below(nodes["column"], n_columns, start=-1)
+        _below(nodes["child"][~inner], size)
+        _below(nodes["child"][inner], len(nodes) - 1, start=np.flatnonzero(inner) + 1)
+
+
+def _online_members(pool: Pool, n_columns: int, n_classes: int) -> None:
+    for net in pool.nets:
+        n_hidden = net.inner.shape[1]
+        _shaped(net.ids, 1)
+        _shaped(net.inner, 1 + n_columns, n_hidden)
+        _shaped(net.outer, n_classes, n_hidden + 1 + n_columns)
+        _shaped(net.noise, n_classes)
+        _shaped(net.scale.centre, n_columns)
+        _shaped(net.scale.factor, n_columns)
+    if near := pool.neighbours:
+        _shaped(near.ids, len(REACHES))
+        _below(near.columns, n_columns)
+        _below(near.y, n_classes)
+        _shaped(near.metric, 3, len(near.columns))
+        _shaped(near.points, -(-len(near.columns) // 4) * 4, len(near.y))
+        _holds(0 <= near.held <= len(near.y) == len(near.w))
+    if scorers := pool.scorers:
+        n_slots = len(scorers.keys)
+        _holds(n_slots >= 4 and n_slots.bit_count() == 1)
+        _shaped(scorers.ids, len(NAMES))
+        _shaped(scorers.cells, n_slots, 2 * n_classes)
+        _shaped(scorers.classes, 3, n_classes)
+        _shaped(scorers.sharpness, 1)
