@@ -52,7 +52,7 @@ def _decimal_mark(cells: list[tuple[int, str]]) -> str:
                 return certain.pop()
             raise BadFile(
                 f"line {line}: the comma in {cell!r} may or may not be a decimal mark; "
-                "give --decimal , or --decimal ."
+                "give --decimal comma or --decimal point"
             )
     return ""
 

@@ -26,7 +26,7 @@ def check_text_settings(settings: Any) -> None:
         if not isinstance(value, str):
             raise ConfigError(f"{setting.name} must be a string")
         if choices and value not in choices:
-            named = ", ".join(filter(None, choices))
+            named = ", ".join(choices)
             raise ConfigError(f"{setting.name}={value!r} must be one of {named}")
 
 

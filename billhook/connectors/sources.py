@@ -22,6 +22,7 @@ SUFFIXES = {
     "jsonl": (".jsonl", ".ndjson", ".json"),
     "parquet": (".parquet", ".pq"),
 }
+DECIMAL_MARKS = {"auto": "", "point": ".", "comma": ","}
 
 
 class BadFile(BillhookError, ValueError):
@@ -30,10 +31,10 @@ class BadFile(BillhookError, ValueError):
 
 @dataclass(frozen=True)
 class FileOptions:
-    format: str = text_setting("", "format, if the name does not tell", choices=("", *SUFFIXES))
+    format: str = text_setting("auto", "format; auto goes by name", choices=("auto", *SUFFIXES))
     encoding: str = text_setting("utf-8", "text encoding of a CSV file, such as cp1252 or utf-16")
     columns: str = text_setting("", "column names, comma-separated, for a CSV with no header")
-    decimal: str = text_setting("", "decimal mark of a CSV, if unclear", choices=("", ".", ","))
+    decimal: str = text_setting("auto", "decimal mark of a CSV file", choices=tuple(DECIMAL_MARKS))
 
     def __post_init__(self) -> None:
         check_text_settings(self)
@@ -83,7 +84,7 @@ def open_source(
             size = os.fstat(raw.fileno()).st_size
             yield Source(
                 _decompressed(raw),
-                options.format or _format_of(Path(path)),
+                _format_of(Path(path)) if options.format == "auto" else options.format,
                 layout,
                 options,
                 reject,

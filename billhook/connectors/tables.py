@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from billhook.connectors.decimals import Row, with_plain_numbers
 from billhook.connectors.jsontext import MAX_RECORD_BYTES, TOO_LARGE
-from billhook.connectors.sources import BadFile, Source, list_names, match_reserved
+from billhook.connectors.sources import DECIMAL_MARKS, BadFile, Source, list_names, match_reserved
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 20
@@ -45,7 +45,8 @@ def table_objects(table: Table, source: Source) -> Iterator[tuple[int, dict[str,
     """Yield each row with its line. Cells stay strings; the model reads the numbers in them."""
     verbatim = {source.layout.label, source.layout.id, source.layout.tenant}
     features = [at for name, at in table.columns.items() if name not in verbatim]
-    for line, cells in with_plain_numbers(_rows(table, source), features, source.options.decimal):
+    mark = DECIMAL_MARKS[source.options.decimal]
+    for line, cells in with_plain_numbers(_rows(table, source), features, mark):
         yield line, {name: cells[at] for name, at in table.columns.items()}
 
 

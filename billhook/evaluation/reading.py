@@ -35,7 +35,7 @@ def _table_blocks(source: Source) -> Iterator[Block]:
     """From the first stretch that is not plain numbers, the general reader takes over."""
     table = open_table(source)
     size = 100 * max(1, _BLOCK_CELLS // len(table.header) // 100)
-    plain = source.options.decimal != "," and source.layout.tenant not in table.columns
+    plain = source.options.decimal != "comma" and source.layout.tenant not in table.columns
     while plain and len(table.columns) <= MAX_FIELDS and (lines := list(islice(table.lines, size))):
         try:
             block = _numeric_block(lines, table, source.layout)

@@ -87,8 +87,8 @@ def test_an_ambiguous_comma_is_never_guessed(read):
     content = "size;label\n7;a\n1,234;b\n"
     with pytest.raises(BadFile, match=r"line 3.*'1,234'.*--decimal"):
         read(content)
-    assert read(content, decimal=",")[1].features == {"size": "1.234"}
-    assert read(content, decimal=".")[1].features == {"size": "1234"}
+    assert read(content, decimal="comma")[1].features == {"size": "1.234"}
+    assert read(content, decimal="point")[1].features == {"size": "1234"}
 
 
 def test_decimal_commas_are_read_among_gaps_and_when_they_come_late(read):

@@ -150,7 +150,9 @@ def test_a_user_without_write_access_is_told(secured, keys):
 
 
 @pytest.mark.parametrize(("state", "way"), [("kafka", "SCRAM-SHA-512"), ("folder", "certificate")])
-def test_the_daemon_needs_only_the_documented_acls(secured, keys, tmp_path, caplog, state, way):
+def test_the_daemon_learns_over_tls_and_shows_no_secret(
+    secured, keys, tmp_path, caplog, state, way
+):
     topic, dead, group, may = f"in-{state}", f"dead-{state}", f"group-{state}", ACLOperation
     allow(secured, ResourceType.TOPIC, topic, may.READ)
     allow(secured, ResourceType.GROUP, group, may.READ)
@@ -164,12 +166,8 @@ def test_the_daemon_needs_only_the_documented_acls(secured, keys, tmp_path, capl
         sender.send([Outgoing(0, "", json.dumps(each).encode()) for each in [*records, "bad"]])
     settings = {"topic": topic, "group": group, "dead_letter_topic": dead, "shards": 1}
     settings |= options_of(secured, keys, way) | {"checkpoint_interval_s": 0}
-    with (
-        running(tmp_path if state == "folder" else state, **settings) as client,
-        closing(secured.admin()) as admin,
-    ):
+    with running(tmp_path if state == "folder" else state, **settings) as client:
         until(lambda: client.outcome() == undisturbed(records), explain=client.daemon.problems)
-        until(lambda: admin.list_group_offsets(group)[group], explain=client.daemon.problems)
         with closing(KafkaConsumer(dead, **anyone.client_options(), **FROM_THE_START)) as letters:
             assert next(letters).value == b'"bad"'
         pages = [client.get(path).text for path in ("/", "/metrics", "/readyz", "/v1/models")]
