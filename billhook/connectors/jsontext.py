@@ -13,6 +13,7 @@ from billhook.errors import BadRecord
 
 MAX_RECORD_BYTES = 4 * 2**20
 TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES // 2**20} MiB"
+_DEEPEST_SCAN = 100_000
 
 # The closing quote is optional, so that an unclosed string is scanned only once.
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
@@ -77,13 +78,13 @@ def array_elements(text: bytes) -> Iterator[bytes]:
     [b'{"a": [1, "],"]}', b'oops']
     """
     depth = start = at = 1
-    while depth and at < len(text):
+    while 0 < depth < _DEEPEST_SCAN and at < len(text):
         found = (_TO_BRACKET if depth > 1 else _TO_BRACKET_OR_COMMA).match(text, at)
         assert found
         mark, at = found[1], found.end()
         depth += (mark in (b"[", b"{")) - (mark in (b"]", b"}"))
         if depth == 0 or mark == b",":
-            if element := text[start : at - 1].strip():
+            if (element := text[start : at - 1].strip()) or mark == b",":
                 yield element
             start = at
     if depth or at < len(text):
