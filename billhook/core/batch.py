@@ -88,6 +88,11 @@ class Rows:
     token_starts: Ints
     tokens: Keys
 
+    @classmethod
+    def of(cls, x: Floats) -> "Rows":
+        """Return rows that have no tokens."""
+        return cls(x, np.zeros(len(x) + 1, np.int64), np.zeros(0, np.uint32))
+
     def __len__(self) -> int:
         return len(self.x)
 

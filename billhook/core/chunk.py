@@ -24,8 +24,8 @@ class Chunk:
     def slice(self, first: int, stop: int) -> "Chunk":
         if stop - first == len(self):
             return self
-        arrays = (array[first:stop].copy() for array in (self.y, self.w, self.origins))
-        return Chunk(self.batch.slice(first, stop), *arrays)
+        rows = np.arange(first, stop)
+        return Chunk(self.batch.slice(first, stop), self.y[rows], self.w[rows], self.origins[rows])
 
     @classmethod
     def join(cls, parts: Sequence["Chunk"]) -> "Chunk":

@@ -32,7 +32,7 @@ def prune(pool: Pool, settings: ModelSettings, seed: int) -> float | None:
     # On matrices this small, BLAS threads cost up to 100 times the work and change its last bits.
     with _blas().limit(limits=1):
         objective = matrix.objective(settings.objective)
-        evidence = Evidence(objective, matrix.votes.T, matrix.truth, roster.ids)
+        evidence = Evidence(objective, matrix.votes.T.astype(np.int64), matrix.truth, roster.ids)
         choice = choose(
             settings.policy,
             evidence,

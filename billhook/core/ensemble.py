@@ -136,6 +136,7 @@ class Ensemble:
         pool, window, gains = self.pool, self.window, np.zeros_like(self.importance)
         if self.settings.members == "chunk-trees":
             pool.plant(nursery.grow_chunk_tree(n_rows, window, gains, rng), 0, 0.0, self.learned)
+            self._score_backwards(n_rows)
         elif self.settings.members != "scorers" or not pool.scorers:
             effort = self.effort + nursery.earned(n_rows, self.learned - self.concept_start)
             for recipe in nursery.plan(
@@ -148,6 +149,14 @@ class Ensemble:
         self.importance = self.importance * np.float32(0.9) + gains / (
             gains.sum() + np.float32(1e-9)
         )
+
+    def _score_backwards(self, n_seen: int) -> None:
+        """A tree grown on one chunk has not seen the rows before it, so they can judge it."""
+        pool, window = self.pool, self.window
+        slots = window.recent(min(len(pool.matrix.truth), window.capacity // 2))[:-n_seen]
+        answers = np.empty((1, len(slots), len(window.latest)), np.float32)
+        pool.forest.view(np.array([-1])).predict(Rows.of(window.x[slots]), answers)
+        pool.matrix.rewrite_newest(answers[0], n_seen)
 
     def _survey(self, rng: np.random.Generator) -> None:
         window, pool, n_new = self.window, self.pool, self.learned - self.surveyed_at

@@ -42,8 +42,8 @@ class Forest:
 
     def view(self, trees: Ints) -> "Forest":
         """Return the trees at the places `trees`, sharing their leaves with this forest."""
-        columns = (self.ids, self.rates, self.starts, self.sizes)
-        ids, rates, starts, sizes = (column[trees] for column in columns)
+        ids, rates = self.ids[trees], self.rates[trees]
+        starts, sizes = self.starts[trees], self.sizes[trees]
         return Forest(ids, rates, starts, sizes, self.nodes, self.leaves)
 
     def tree(self, member: int) -> tuple[Nodes, Floats]:
@@ -87,10 +87,10 @@ def _descend(nodes: Nodes, x: Floats, at: Ints, moving: Ints) -> None:
     while n_moving:
         n_left = 0
         for i in range(n_moving):
-            r = np.uint64(moving[i])
-            node = nodes[np.uint64(at[r])]
-            child = node.child + (node.sign * x[r, np.uint64(node.column)] > node.threshold)
-            at[r], moving[np.uint64(n_left)] = child, r
+            row = np.uint64(moving[i])
+            node = nodes[np.uint64(at[row])]
+            child = node.child + (node.sign * x[row, np.uint64(node.column)] > node.threshold)
+            at[row], moving[np.uint64(n_left)] = child, row
             n_left += nodes[np.uint64(child)].column >= 0
         n_moving = n_left
     for r in range(len(x)):

@@ -8,7 +8,7 @@ leaf, and `child` is its row among the leaves. Any other sends a row to node `ch
 import numpy as np
 from numpy.typing import NDArray
 
-from billhook.core.kernel import Floats, Ints, kernel, scramble, step
+from billhook.core.kernel import Floats, Ints, Scalar, kernel, scramble, step
 
 NODE = np.dtype([("column", "<i4"), ("child", "<i4"), ("threshold", "<f4"), ("sign", "<f4")])
 Nodes = NDArray[np.void]
@@ -23,7 +23,7 @@ MAX_DEPTH = 40
 @step
 def _best_cut(
     values: Floats, classes: Ints, weights: Floats, totals: Floats, counts: Floats, draw: np.uint64
-) -> tuple[float, float, bool]:
+) -> tuple[Scalar, Scalar, Scalar]:
     """Return the best cut's purity, its threshold, and whether missing values go above it.
 
     Purity is the sum over both sides of (squared class weights / weight); -1 if nothing varies.
@@ -32,7 +32,7 @@ def _best_cut(
     # Bins span a dozen of the rows, not all: outliers then fall in the end bins. The first row
     # is among them, as that is where a rare class is.
     low, high = np.float32(np.inf), np.float32(-np.inf)
-    i, gaps = np.int64(draw >> np.uint64(40)) * n >> 24, False
+    i, gaps = int(np.int64(draw >> np.uint64(40))) * n >> 24, False
     for seen in range(n + 1):
         if seen >= 12 and low < high:
             break
@@ -54,7 +54,7 @@ def _best_cut(
     per_width, missing_bin = np.float32(1) / width, n_bins + 1 if missing_above else 0
     for i in range(n):
         place = min(max((values[i] - origin) * per_width, np.float32(0)), np.float32(n_bins - 1))
-        b = np.int64(place) + 1 if values[i] == values[i] else missing_bin
+        b = int(place) + 1 if values[i] == values[i] else missing_bin
         counts[np.uint64(b * n_classes + classes[i])] += weights[i]
     total = np.float32(0)
     for c in range(n_classes):
@@ -80,7 +80,7 @@ def _best_cut(
 
 @step
 def _partition(
-    x: Floats, slots: Ints, spare: Ints, column: int, threshold: float, missing_above: bool
+    x: Floats, slots: Ints, spare: Ints, column: int, threshold: Scalar, missing_above: bool
 ) -> tuple[int, float, bool]:
     """Put the slots below the cut first, in their order. Return their number and the final cut."""
     n_below = n_above = n_missing = 0

@@ -11,6 +11,9 @@ Doubles = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Keys = NDArray[np.uint32]
 
+Scalar = Any
+"""A number inside a kernel, where numba settles its width and Python's types do not apply."""
+
 # Sums may be reordered so that they vectorise, but NaN keeps its meaning: it marks a missing value.
 _MATHS: dict[str, Any] = {
     "error_model": "numpy",
@@ -20,7 +23,7 @@ _MATHS: dict[str, Any] = {
 kernel: Any = njit(cache=True, nogil=True, **_MATHS)
 """For a function that Python calls."""
 
-step: Any = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_MATHS)
+step: Any = njit(**_MATHS | {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True})
 """For one that only kernels call, and that allocates nothing. It skips reference counting, which
 would cost more than its work. A kernel's cache does not notice a change to a step in another file.
 """

@@ -7,14 +7,14 @@ class, its sum of squared gradients, then its weight for each class but the firs
 
 import numpy as np
 
-from billhook.core.kernel import Floats, Keys, kernel, step
+from billhook.core.kernel import Floats, Keys, Scalar, kernel, step
 
 WAYS = 4
 """A token may sit in any of this many neighbouring slots."""
 
 
 @kernel
-def slot_of(keys: Keys, token: np.uint32) -> int:
+def slot_of(keys: Keys, token: np.uint32) -> Scalar:
     """Return the first of the slots that the token may sit in."""
     return np.int64(token) & (len(keys) - WAYS)
 
@@ -30,7 +30,7 @@ def find(keys: Keys, token: np.uint32) -> int:
 
 
 @step
-def _count(cells: Floats, slot: int) -> float:
+def _count(cells: Floats, slot: int) -> Scalar:
     total = np.float32(0)
     for c in range(cells.shape[1] // 2):
         total += cells[slot, c]

@@ -49,6 +49,12 @@ class ErrorMatrix:
         self.misses = np.concatenate([self.misses, misses[None]])
         self.votes = np.concatenate([self.votes, votes[None]])
 
+    def rewrite_newest(self, answers: Floats, n_after: int) -> None:
+        """Give the newest member its own `answers` on the rows just before the last `n_after`."""
+        rows = len(self.truth) - n_after - len(answers) + np.arange(len(answers))
+        self.misses[-1, rows] = 1 - answers[np.arange(len(rows)), self.truth[rows]]
+        self.votes[-1, rows] = answers.argmax(axis=1)
+
     def keep_members(self, stays: NDArray[np.bool_]) -> None:
         self.misses, self.votes = self.misses[stays], self.votes[stays]
 

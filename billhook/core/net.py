@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from billhook.core.batch import Rows
-from billhook.core.kernel import Floats, Ints, kernel, softmax, step, widened
+from billhook.core.kernel import Floats, Ints, Scalar, kernel, softmax, step, widened
 from billhook.core.scale import Scale, standard
 
 MAX_NOISE = 0.3
@@ -67,7 +67,7 @@ class Net:
 
 
 @step
-def _clean(noise: Floats) -> float:
+def _clean(noise: Floats) -> Scalar:
     share = np.float32(1)
     for chance in noise:
         share -= chance

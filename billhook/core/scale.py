@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from billhook.core.kernel import Floats, step, widened
+from billhook.core.kernel import Floats, Scalar, step, widened
 
 
 @dataclass
@@ -35,9 +35,9 @@ class Scale:
 
 
 @step
-def standard(value: float, centre: float, factor: float) -> float:
+def standard(value: Scalar, centre: Scalar, factor: Scalar) -> Scalar:
     """Return a z-score with its tails drawn in, and 0 for a missing value."""
-    z = min(max((value - centre) * factor, np.float32(-40)), np.float32(40))
+    z: Scalar = min(max((value - centre) * factor, np.float32(-40)), np.float32(40))
     return (
         z / np.sqrt(np.float32(1) + np.float32(0.5) * abs(z)) if value == value else np.float32(0)
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from billhook.core.batch import GRAM, NUMBER, Batch, Rows
-from billhook.core.kernel import Floats, Ints, Keys, kernel, scramble, step, widened
+from billhook.core.kernel import Floats, Ints, Keys, Scalar, kernel, scramble, step, widened
 
 SCORE = GRAM
 """A gram never gets a column, so in a schema its kind marks the text scorers' own columns."""
@@ -49,7 +49,7 @@ class Schema:
 
 
 @step
-def _probe(key: np.uint32, keys: Keys, index: Ints) -> int:
+def _probe(key: np.uint32, keys: Keys, index: Ints) -> Scalar:
     slot = (key >> 2) & (len(index) - 1)
     while index[slot] >= 0 and keys[index[slot]] != key:
         slot = (slot + 1) & (len(index) - 1)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from billhook.core.batch import Rows
-from billhook.core.kernel import Doubles, Floats, Ints, Keys, kernel, softmax, step, widened
+from billhook.core.kernel import Doubles, Floats, Ints, Keys, Scalar, kernel, softmax, step, widened
 from billhook.core.lexicon import claim, find, rehash
 
 NAMES = ("logistic", "bayes")
@@ -50,7 +50,9 @@ class Scorers:
     def make_room(self, n_rows: int, n_tokens: int) -> None:
         """Grow the table for `n_tokens` more, if `n_rows` learned so far have earned it."""
         if len(self.keys) < MAX_SLOTS:
-            wanted = min(2 * (np.count_nonzero(self.keys) + n_tokens // 2), SLOTS_PER_ROW * n_rows)
+            wanted = min(
+                2 * (int(np.count_nonzero(self.keys)) + n_tokens // 2), SLOTS_PER_ROW * n_rows
+            )
             self._fit(max(len(self.keys), wanted), self.classes.shape[1])
 
     def _fit(self, n_slots: int, n_classes: int) -> None:
@@ -81,7 +83,7 @@ class Scorers:
 
 
 @step
-def _log(value: float) -> float:
+def _log(value: Scalar) -> Scalar:
     """A logarithm read off the float's bits: exact at powers of two, and straight between them."""
     return np.float32(np.float32(value).view(np.int32) - 0x3F800000) * np.float32(0.6931472 / 2**23)
 

@@ -19,6 +19,7 @@ META_ROWS = 2_000
 
 LOSS_ROWS = 1_000
 IDLE_ROWS = 30
+CLEAR = 0.8
 ASKED = 0.75
 """Near a tie, a row goes to the specialist that the router asks about it."""
 
@@ -81,16 +82,14 @@ class Team:
         shares = bench.router.shares(rows.x) if bench.router else np.eye(len(answers))[y * 0]
         self._remember(rows.x, y)
         starts = self.starts.colours(rows.x, origins)
-        colours = self._move(
-            (1 - answers[:, everyone, y].T) ** 2, starts, shares.argmax(axis=1), rng
-        )
-        self.colours, self._router = np.concatenate([self.colours, colours])[-META_ROWS:], None
+        losses = (1 - answers[:, everyone, y].T) ** 2
+        colours, routes = self._move(losses, starts, shares.argmax(axis=1), rng)
+        self.colours, self._router = np.concatenate([self.colours, routes])[-META_ROWS:], None
         drifted = False
         for colour in np.unique(colours):
             mine = np.flatnonzero(colours == colour)
-            drifted |= self.ensembles[colour].learn(
-                rows.take(mine), y[mine], w[mine], rng, observer
-            )[1]
+            ensemble = self.ensembles[colour]
+            drifted |= ensemble.learn(rows.take(mine), y[mine], w[mine], rng, observer)[1]
         return np.einsum("rs,src->rc", shares, answers), drifted
 
     def _remember(self, x: Floats, y: Ints) -> None:
@@ -100,8 +99,10 @@ class Team:
         if young or not self.starts.cuts:
             self.starts = Starts.fit(self.x, self.y, len(self.ensembles))
 
-    def _move(self, losses: Doubles, starts: Ints, asked: Ints, rng: np.random.Generator) -> Ints:
-        """Return each row's colour after GDL, given each specialist's `losses` on it.
+    def _move(
+        self, losses: Doubles, starts: Ints, asked: Ints, rng: np.random.Generator
+    ) -> tuple[Ints, Ints]:
+        """Return the specialist that learns each row, and the one that the router learns for it.
 
         The paper judges a row by its own error. Out of sample that is mostly noise, and moving
         on it doubles the error, so a row is judged with all that start and are routed as it is.
@@ -109,6 +110,7 @@ class Team:
         everyone = np.arange(len(starts))
         errors = self.losses[starts, asked]
         errors /= errors.sum(axis=1, keepdims=True) + 1e-9
+        clearly_better = errors < CLEAR * errors[everyone, starts][:, None]
         errors[everyone, asked] *= np.where(asked == starts, 1, ASKED)
         self.losses *= np.exp(-len(starts) / LOSS_ROWS)
         np.add.at(self.losses, (starts, asked), losses)
@@ -118,4 +120,5 @@ class Team:
         errors[idle[starts], starts[idle[starts]]] = 0
         colours = gdl.move_rows(errors, starts, int(self.settings.budget * len(starts)), rng)
         self.rows_moved += int((colours != starts).sum())
-        return colours
+        # Teaching the router every near tie would let its own mistakes feed on themselves.
+        return colours, np.where(clearly_better[everyone, colours], colours, starts)

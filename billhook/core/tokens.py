@@ -3,7 +3,7 @@
 import numpy as np
 
 from billhook.core.batch import GRAM, VALUE, WORD
-from billhook.core.kernel import Ints, Keys, kernel, scramble, step
+from billhook.core.kernel import Ints, Keys, Scalar, kernel, scramble, step
 
 VALUE_CHARS = 64
 """A string up to this long is also a category of its field."""
@@ -29,7 +29,7 @@ def _stir(digest: np.uint64, char: np.uint32) -> np.uint64:
 
 
 @step
-def _in_word(char: np.uint32) -> bool:
+def _in_word(char: np.uint32) -> Scalar:
     if char < 128:
         return 97 <= char <= 122 or 65 <= char <= 90 or 48 <= char <= 57
     # Signs, emoji and the scripts that put no space between words go one character at a time.
