@@ -1,0 +1,96 @@
+"""What the model promises about drift, rare classes, mixed records and its own size."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks import scenarios
+from billhook import Classifier
+from tests.core.streams import numeric, taught, taught_table
+
+
+def test_one_drift_is_one_event_and_prunes_at_once():
+    before, after = numeric(4_000), numeric(4_000, seed=1, flip=True)
+    steady = taught_table(before, prune_interval=1_000).report()
+    report = taught_table(pd.concat([before, after]), prune_interval=1_000).report()
+    assert (steady.drifts, report.drifts, report.drifted_at) == (0, 1, (4_100,))
+    assert report.prunes > steady.prunes
+    assert report.error < 0.08
+
+
+def test_falling_error_is_not_a_drift():
+    noise = numeric(3_000).assign(label=lambda t: t.label.sample(frac=1, random_state=0).values)
+    report = taught_table(pd.concat([noise, numeric(5_000, seed=1)])).report()
+    assert (report.drifts, report.history[-1].error < 0.1) == (0, True)
+
+
+def test_dormant_members_bring_a_concept_back_twice_as_fast():
+    first, again = scenarios.recovery_rows("plane", seed=5, away=2, rows=4_000)
+    assert 0 < 2 * again <= first
+
+
+def test_a_class_at_one_record_in_two_thousand_is_found():
+    table = scenarios.rare_class("cloud", seed=2, rows=40_000)
+    answers = scenarios.prequential(Classifier(window_rows=2_000), table, batch=500)
+    assert scenarios.f1(answers[10_000:], table["label"][10_000:], "rare") >= 0.9
+
+
+def test_probabilities_mean_what_they_say():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.random((16_000, 3)))
+    truth = 0.1 + 0.8 * x[0]
+    model = taught_table(x.assign(label=rng.random(16_000) < truth)[:12_000])
+    p = model.predict_proba_many(x[12_000:])[True]
+    assert (p - truth[12_000:]).groupby(pd.qcut(p, 5)).mean().abs().max() < 0.06
+
+
+def test_mixed_records_do_better_than_either_part():
+    table = scenarios.with_side_facts(scenarios.campaigns(1, 2_000, None), strength=2, seed=0)
+    text = ["from", "subject", "text"]
+    parts = (table, table[[*text, "label"]], table.drop(columns=text))
+    both, *alone = (scenarios.mistakes(part)[100:].mean() for part in parts)
+    assert both < min(alone)
+
+
+def test_specialists_beat_one_ensemble_on_sources_that_conflict_and_stay_in_budget():
+    rng = np.random.default_rng(0)
+    parts = [scenarios.concept("clouds", n, 2_000, rng).assign(source=f"s{n}") for n in range(3)]
+    table = pd.concat(parts).sample(frac=1, random_state=0)
+    model = Classifier(specialists=3, specialist_field="source", budget=0.1)
+    error = (scenarios.prequential(model, table) != table["label"]).mean()
+    report = model.report()
+    assert error < scenarios.mistakes(table).mean()
+    assert report.rows_moved <= 600
+    assert sum(specialist.rows for specialist in report.specialists) == 6_000
+
+
+@pytest.mark.parametrize(("budget", "moves"), [(0, False), (0.4, True)])
+def test_gdl_moves_rows_only_with_a_budget(budget, moves):
+    mail = scenarios.campaigns(2, 1_500, None)
+    report = taught_table(mail, specialists=3, budget=budget).report()
+    assert (report.rows_moved > 0) == moves
+
+
+def test_memory_stops_growing_even_when_every_field_and_value_is_new():
+    rng, model, sizes = np.random.default_rng(0), Classifier(window_rows=1_000), []
+    for turn in range(8):
+        ids = range(turn * 2_500, (turn + 1) * 2_500)
+        records = [{f"f{i}": 1.0, "id": f"id{i}", "x": rng.random()} for i in ids]
+        model.learn_records(records, [record["x"] > 0.5 for record in records])
+        scorers = model._model.team.ensembles[0].pool.scorers
+        sizes.append(len(model.to_bytes()) - scorers.cells.nbytes - scorers.keys.nbytes)
+    assert max(sizes[4:]) < 1.1 * max(sizes[:4])
+    assert model.report().error < 0.03
+    scorers.make_room(10**9, 10**9)
+    assert scorers.cells.nbytes + scorers.keys.nbytes <= 10 * 2**20
+
+
+def test_a_tenant_of_200_messages_takes_about_a_megabyte():
+    assert len(taught_table(scenarios.campaigns(0, 200, None)).to_bytes()) < 1.3 * 2**20
+
+
+def test_two_models_name_a_field_alike():
+    first = taught([{"a": {"b": 1}, "c": 2}] * 4, [0, 1] * 2)
+    second = taught([{"d": 3}] * 4 + [{"a.b": 5}] * 4, [1, 0] * 4)
+    shared = np.intersect1d(first._model.schema.keys, second._model.schema.keys)
+    assert len(shared) == 1
