@@ -14,8 +14,8 @@ COMMANDS = {
     "send": "stream a file to Kafka or to a running daemon",
     "evaluate": "measure the model on a file",
     "dead-letters": "list the records that were set aside, or send them again",
-    "export": "save a tenant's model from a running daemon",
-    "import": "start a tenant of a running daemon from a saved model",
+    "export": "save models from a running daemon",
+    "import": "start tenants of a running daemon from saved models",
     "backup": "copy a state folder, even while its daemon runs",
     "restore": "make a state folder from a backup",
 }

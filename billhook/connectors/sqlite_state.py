@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -60,7 +60,12 @@ class Database:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
-        self._connection = sqlite3.connect(path, check_same_thread=False, timeout=30)
+        try:
+            with suppress(FileExistsError):  # It will hold users' text.
+                path.touch(0o600, exist_ok=False)
+            self._connection = sqlite3.connect(path, check_same_thread=False, timeout=30)
+        except (OSError, sqlite3.Error) as error:
+            raise Unavailable(f"{path}: {error}") from None
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:

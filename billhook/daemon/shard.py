@@ -150,9 +150,11 @@ class Shard:
 
     def _train(self, rows: Sequence[Row]) -> list[tuple[Row, str]]:
         """Learn one owner's rows, and return those that were refused."""
-        refusals = self._ensure(rows[0][TENANT]).learn(rows, self._context.metrics.observer)
+        tenant = self._ensure(rows[0][TENANT])
+        learn = tenant.learn_or_refuse if self._settings.accept_loss else tenant.learn
+        refusals = learn(rows, self._context.metrics.observer)
         named = f" (the label field is {self._settings.layout.label!r})"
-        return [(rows[at], why + named * ("class" in why)) for at, why in refusals]
+        return [(rows[at], why + named * ("label" in why)) for at, why in refusals]
 
     def _keep_letters(self, run: Sequence[Logged]) -> None:
         for logged in run:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from billhook.connectors.checkpoints import Stored
 from billhook.connectors.log import Unavailable
+from billhook.connectors.worker import explain
 from billhook.core.classifier import Classifier
 from billhook.core.report import Observer, Refusal, Report
 from billhook.core.snapshot import Snapshot
@@ -78,6 +79,17 @@ class Tenant:
             self.learned = model.learned
             self._publish(SNAPSHOT_ROWS)
         return refusals
+
+    def learn_or_refuse(self, rows: Sequence[Row], observer: Observer) -> list[Refusal]:
+        """As `learn`, but if the model fails, undo what it did and refuse all the rows."""
+        before = self.to_bytes()
+        try:
+            return self.learn(rows, observer)
+        except Exception as error:
+            with self._lock:
+                self._model = Classifier.from_bytes(before)
+            reason = f"the model failed on a batch that held this record: {explain(error)}"
+            return [Refusal(position, reason) for position in range(len(rows))]
 
     def replace(self, model: Classifier) -> None:
         with self._lock:

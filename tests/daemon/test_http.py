@@ -244,6 +244,23 @@ def test_a_failing_model_is_named_without_its_records_text(tmp_path, monkeypatch
         assert client.outcome()["default"][0] == 1
 
 
+def test_accept_loss_sets_aside_a_batch_that_the_model_fails_on(tmp_path, monkeypatch):
+    def learn_then_fail(*arguments):
+        learn(*arguments)
+        raise ValueError
+
+    learn, records = Classifier.learn_records, make_records(160)
+    with running(tmp_path, accept_loss=True) as client:
+        client.learn(records[:70])
+        with monkeypatch.context() as patch:
+            patch.setattr(Classifier, "learn_records", learn_then_fail)
+            client.learn(records[70:])
+        assert client.outcome() == undisturbed(records[:70])
+        assert client.post("/v1/dead-letters/resend", json={"ids": None}).json()["resent"] == 90
+        client.settle()
+        assert client.outcome() == undisturbed(records)
+
+
 def test_openapi_lists_every_route_and_no_page_needs_a_cdn(client):
     paths = client.get("/openapi.json").json()["paths"]
     assert {"/v1/learn", "/v1/predict", "/v1/models", "/v1/models/{tenant}"} <= paths.keys()

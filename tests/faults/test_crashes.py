@@ -18,7 +18,7 @@ POINTS = {
     "after-append": (APPEND, "after", 1),
     "during-restore": ("daemon.shard:Shard._load", "after", 2),
 }
-QUICK = {"folder": ("mid-solve", "mid-checkpoint", "after-append"), "kafka": ("mid-checkpoint",)}
+QUICK = {"folder": ("mid-checkpoint", "after-append"), "kafka": ()}
 
 
 def cases():

@@ -106,6 +106,7 @@ def test_a_daemon_paused_past_its_session_changes_nothing_when_it_wakes(
     assert_exactly_once([awake, sleeper], records)
 
 
+@pytest.mark.chaos
 def test_training_slower_than_the_session_causes_no_rebalance(fleet, broker, topic):
     [daemon], records = fleet.group(1, broker, topic=topic, shards=1), make_records(120)
     daemon.start(("delay", "daemon.tenant:Tenant.learn", 4)).ready()

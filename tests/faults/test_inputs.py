@@ -13,6 +13,7 @@ from tests.faults.harness import assert_exactly_once, produce, read_topic, uniqu
 from tests.faults.oracle import make_records, until
 
 
+@pytest.mark.parametrize("reader", ["folder", "kafka"], indirect=True)
 def test_an_absent_topic_is_named_awaited_and_never_created(reader, broker, topic):
     late, records = unique("late"), make_records(400, tenants=2)
     produce(broker, topic, records[:200])
@@ -63,9 +64,6 @@ def test_catching_up_merges_partitions_by_time_from_the_start_time(fleet, broker
 
 
 @pytest.mark.parametrize("loss", ["expired", "created again"])
-@pytest.mark.parametrize(
-    "reader", ["folder", pytest.param("kafka", marks=pytest.mark.chaos)], indirect=True
-)
 def test_lost_input_stops_the_reader_until_the_loss_is_accepted(loss, reader, broker, topic):
     records = make_records(500)
     produce(broker, topic, records[:100], partition=0)

@@ -22,7 +22,7 @@ def traffic(broker, topic, daemons):
     def by_kafka():
         with closing(KafkaProducer(bootstrap_servers=broker.address, linger_ms=5)) as producer:
             while not done.wait(0.05):
-                for record in make_records(25, tenants=6, first=len(sent)):
+                for record in make_records(25, tenants=24, first=len(sent)):
                     producer.send(topic, orjson.dumps(record), record["tenant"].encode())
                     sent.append(record)
 

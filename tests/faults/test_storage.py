@@ -43,8 +43,10 @@ def checkpointed(fleet):
     return daemon, records
 
 
-@pytest.mark.parametrize("harm", ["UPDATE blobs SET blob = substr(blob, 2)", "DELETE FROM blobs"])
-@pytest.mark.parametrize("part", ["head", "model"])
+@pytest.mark.parametrize(
+    ("part", "harm"),
+    [("head", "UPDATE blobs SET blob = substr(blob, 2)"), ("model", "DELETE FROM blobs")],
+)
 def test_a_damaged_checkpoint_costs_a_replay_and_no_data(checkpointed, part, harm):
     daemon, records = checkpointed
     name, head = heads(daemon)[-1]

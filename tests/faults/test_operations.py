@@ -3,18 +3,10 @@
 import json
 import threading
 
-import pytest
-
 from billhook import Classifier
 from billhook.cli import main
-from tests.faults.harness import Fleet, assert_exactly_once, produce, settle, unique
+from tests.faults.harness import assert_exactly_once, produce, settle, unique
 from tests.faults.oracle import make_records, undisturbed, until
-
-
-@pytest.fixture
-def fleet(tmp_path):
-    with Fleet(tmp_path) as fleet:
-        yield fleet
 
 
 def billhook(*words):
@@ -59,9 +51,12 @@ def test_export_and_import_move_a_tenant_from_a_folder_to_kafka(fleet, broker, t
     offline = fleet.one().start().ready()
     assert billhook("export", file, "--url", offline.url) == 0
     assert (330, Classifier.load(file).digest()) == undisturbed(records[:330])["default"]
+    assert billhook("import", file, "--url", offline.url, "--tenant", "../copy") == 0
+    settle([offline], 660)
+    assert billhook("export", tmp_path / "all.zip", "--all", "--url", offline.url) == 0
     [new] = fleet.group(1, broker, group=old.settings["group"])
-    assert billhook("import", file, "--url", new.start().ready().url) == 0
-    settle([new], 330)
+    assert billhook("import", tmp_path / "all.zip", "--all", "--url", new.start().ready().url) == 0
+    settle([new], 660)
     assert billhook("import", file, "--url", new.url) == 2
     file.write_bytes(file.read_bytes()[:-1])
     assert billhook("import", file, "--url", new.url, "--replace") == 2
@@ -72,7 +67,8 @@ def test_export_and_import_move_a_tenant_from_a_folder_to_kafka(fleet, broker, t
         "404:",
     ]
     new.stop()
-    assert_exactly_once([new.start(topic=topic, start="group")], records)
+    copied = [each | {"tenant": "../copy"} for each in records[:330]]
+    assert_exactly_once([new.start(topic=topic, start="group")], records + copied)
 
 
 def test_dead_letters_are_bounded_listed_and_learned_once_when_resent(fleet, broker, capsys):
