@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from billhook.core.chunk import Chunk
+from billhook.core.chunk import ANSWER, CLASS, NOT_SERVED, Chunk
 from billhook.core.ensemble import Ensemble
 from billhook.core.forest import Forest
+from billhook.core.loans import OFFERS
+from billhook.core.matrix import ErrorMatrix
 from billhook.core.model import Model
 from billhook.core.neighbours import REACHES
 from billhook.core.pool import Pool
@@ -29,6 +31,12 @@ def audit(model: Model) -> None:
     _shaped(team.colours, len(team.x))
     _below(team.colours, len(team.ensembles))
     _holds(not len(team.x) or team.x.shape[1] == n_columns)
+    _shaped(model.history.totals, 4)
+    _shaped(model.history.recent, 4)
+    _holds(len(model.history.by_class) == 3)
+    if loans := model.loans:
+        _shaped(loans.weights, 1 + len(OFFERS) * len(loans.lenders))
+        _matrix(loans.matrix, len(loans.weights), n_classes)
     for chunk in model.unfinished:
         _chunk(chunk, n_classes)
     for ensemble in team.ensembles:
@@ -50,8 +58,9 @@ def _below(array: Any, stop: Any, start: Any = 0) -> None:
 
 def _chunk(chunk: Chunk, n_classes: int) -> None:
     batch = chunk.batch
-    _below(chunk.y, n_classes)
-    _shaped(chunk.w, len(chunk))
+    _shaped(chunk.notes, len(chunk), 6)
+    _below(chunk.column(CLASS), n_classes)
+    _below(chunk.column(ANSWER), n_classes, start=NOT_SERVED)
     _shaped(batch.numbers, len(batch.fields))
     for starts, items in ((batch.starts, batch.fields), (batch.token_starts, batch.tokens)):
         _shaped(starts, len(chunk) + 1)
@@ -68,10 +77,11 @@ def _ensemble(ensemble: Ensemble, n_columns: int, n_classes: int) -> None:
     _below(window.y, n_classes)
     _holds(np.array_equal(np.sort(window.order), np.arange(len(window))))
     _below(ensemble.score_columns, n_columns)
-    for array in (window.y, window.w):
+    for array in (window.y, window.w, window.prints):
         _shaped(array, len(window))
     for array in (scale.centre, scale.factor, ensemble.importance):
         _shaped(array, n_columns)
+    _below(ensemble.balance.y, n_classes)
     _records(ensemble.pool, n_classes)
     if n_classes:
         _forest(ensemble.pool.forest, n_columns, n_classes)
@@ -79,17 +89,21 @@ def _ensemble(ensemble: Ensemble, n_columns: int, n_classes: int) -> None:
 
 
 def _records(pool: Pool, n_classes: int) -> None:
-    roster, matrix = pool.roster, pool.matrix
+    roster = pool.roster
     ids = np.concatenate([group.ids for group in pool.groups()])
     _holds(np.array_equal(np.unique(ids), roster.ids) and len(ids) == len(roster))
     _holds(all(len(column) == len(roster) for column in vars(roster).values()))
     _below(roster.ids, pool.next_id)
     _below(roster.kinds, len(KINDS))
     _shaped(roster.warm, len(roster), WARM_WIDTH)
+    _matrix(pool.matrix, len(roster), n_classes)
+
+
+def _matrix(matrix: ErrorMatrix, n_members: int, n_classes: int) -> None:
     _below(matrix.truth, n_classes)
     _shaped(matrix.weights, len(matrix.truth))
     for array in (matrix.misses, matrix.votes):
-        _shaped(array, len(roster), len(matrix.truth))
+        _shaped(array, n_members, len(matrix.truth))
 
 
 def _forest(forest: Forest, n_columns: int, n_classes: int) -> None:

@@ -6,10 +6,11 @@ key means the same in every model.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from billhook.core.kernel import Floats, Ints, Keys
+from billhook.core.kernel import Floats, Ints, Keys, kernel, scramble
 
 NUMBER, VALUE, WORD, GRAM = 0, 1, 2, 3
 """The kinds of key, held in its two lowest bits: a numeric field, a whole short string (a category
@@ -40,6 +41,11 @@ class Batch:
             token_starts - token_starts[0],
             self.tokens[token_starts[0] : token_starts[-1]].copy(),
         )
+
+    def prints(self) -> Ints:
+        """Return a fingerprint of each record's features, by which a correction finds it."""
+        bits = self.numbers.view(np.uint32)
+        return _prints(self.starts, self.fields, bits, self.token_starts, self.tokens)
 
     def in_key_order(self) -> "Batch":
         """Return the one form that these records have, whatever the order of their fields."""
@@ -97,9 +103,44 @@ class Rows:
         return len(self.x)
 
     def take(self, chosen: Ints) -> "Rows":
-        """Copy the rows `chosen`, which are in rising order."""
-        lengths = np.diff(self.token_starts)
-        wanted = np.zeros(len(self), np.bool_)
-        wanted[chosen] = True
-        tokens = self.tokens[np.repeat(wanted, lengths)]
-        return Rows(self.x[chosen], starts_of(lengths[chosen]), tokens)
+        """Copy the rows at the places `chosen`."""
+        starts = starts_of(np.diff(self.token_starts)[chosen])
+        return Rows(self.x[chosen], starts, _gather(self.token_starts, self.tokens, chosen, starts))
+
+    def tokens_of(self, place: int) -> Keys:
+        return self.tokens[self.token_starts[place] : self.token_starts[place + 1]]
+
+
+class Examples(NamedTuple):
+    """Rows with their classes, weights and fingerprints."""
+
+    rows: Rows
+    y: Ints
+    w: Floats
+    prints: Ints
+
+    def take(self, chosen: Ints) -> "Examples":
+        return Examples(self.rows.take(chosen), self.y[chosen], self.w[chosen], self.prints[chosen])
+
+
+@kernel
+def _gather(starts: Ints, tokens: Keys, chosen: Ints, new_starts: Ints) -> Keys:
+    out = np.empty(new_starts[-1], np.uint32)
+    for r in range(len(chosen)):
+        source, target = tokens[starts[chosen[r]] :], out[new_starts[r] : new_starts[r + 1]]
+        for i in range(len(target)):
+            target[i] = source[i]
+    return out
+
+
+@kernel
+def _prints(starts: Ints, fields: Keys, bits: Keys, token_starts: Ints, tokens: Keys) -> Ints:
+    prints = np.empty(len(starts) - 1, np.int64)
+    for r in range(len(prints)):
+        total = np.uint64(0)
+        for i in range(starts[r], starts[r + 1]):
+            total += scramble(np.uint64(fields[i]) << np.uint64(32) | np.uint64(bits[i]))
+        for token in tokens[token_starts[r] : token_starts[r + 1]]:
+            total += np.uint64(token) * np.uint64(token | 1)
+        prints[r] = scramble(total) >> np.uint64(1)
+    return prints

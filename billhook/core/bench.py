@@ -1,5 +1,6 @@
 """The voters of every specialist, with the router that says whose answer counts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +27,16 @@ class Bench:
             if len(asked := np.flatnonzero(share)):
                 p[asked] += share[asked, None] * committee.probabilities(rows.take(asked))
         return p
+
+    def by_kind(self, rows: Rows, kinds: Sequence[str]) -> Doubles:
+        """Return (kinds, rows, classes). Specialists speak only as a whole."""
+        if self.router is None:
+            return self.committees[0].by_kind(rows, kinds)
+        return np.stack([self.probabilities(rows)] * len(kinds))
+
+    def likeliest(self, rows: Rows) -> Committee:
+        """Return the specialist that has most say on the first row."""
+        return self.committees[self.router.shares(rows.x)[0].argmax() if self.router else 0]
 
     def follow(self, rows: Rows, y: Ints, w: Floats, origins: Ints) -> None:
         """Learn rows of the unfinished chunk, each where it starts."""

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,14 +13,17 @@ from river import base
 
 from billhook.core import storage
 from billhook.core.batch import Batch
-from billhook.core.describe import describe
+from billhook.core.budget import Budget
+from billhook.core.chunk import Past
+from billhook.core.describe import describe, dissect
+from billhook.core.explain import Explanation, explain
 from billhook.core.features import Features
 from billhook.core.frames import PIECE_ROWS, frame_pieces
 from billhook.core.intake import admit
 from billhook.core.kernel import Doubles
 from billhook.core.labels import Label
 from billhook.core.model import Model
-from billhook.core.report import Observer, Refusal, Report
+from billhook.core.report import Anatomy, Observer, Refusal, Report
 from billhook.core.settings import ModelSettings
 from billhook.core.snapshot import Snapshot
 from billhook.errors import BadRecord
@@ -44,9 +47,22 @@ class Classifier(base.Classifier):
     'spam'
     """
 
-    def __init__(self, seed: int = 0, preset: str = "default", **options: Any) -> None:
+    def __init__(
+        self,
+        seed: int = 0,
+        preset: str = "default",
+        max_false_positives: float = 0.0,
+        good_label: Label = "ham",
+        **options: Any,
+    ) -> None:
         self.seed, self.preset, self.options = seed, preset, options
         self._model = Model.new(ModelSettings.of(preset, seed=seed, **options))
+        self.set_budget(max_false_positives, good_label)
+
+    def set_budget(self, max_false_positives: float, good_label: Label = "ham") -> None:
+        """From now on give at most this share of good records another label; 0 for no limit."""
+        self._model.budget = Budget(max_false_positives, str(good_label))
+        self.max_false_positives, self.good_label = max_false_positives, good_label
 
     @property
     def _multiclass(self) -> bool:
@@ -68,7 +84,7 @@ class Classifier(base.Classifier):
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
         """Learn a record with sample weight `w`. Raises `BadRecord`, having changed nothing."""
-        if refusals := self._learn([x], [y], None if w == 1 else [w], _UNOBSERVED):
+        if refusals := self._learn([x], [y], None if w == 1 else [w]):
             raise BadRecord(refusals[0].reason)
 
     def learn_many(self, X: pd.DataFrame, y: Any, w: Any = None) -> None:
@@ -78,9 +94,7 @@ class Classifier(base.Classifier):
         refusals, first = [], 0
         for piece in frame_pieces(X, as_records=bool(self.settings.specialist_field)):
             stop = first + len(piece)
-            refused = self._learn(
-                piece, labels[first:stop], weights and weights[first:stop], _UNOBSERVED
-            )
+            refused = self._learn(piece, labels[first:stop], weights and weights[first:stop])
             refusals += [Refusal(first + place, reason) for place, reason in refused]
             first = stop
         if refusals:
@@ -97,6 +111,7 @@ class Classifier(base.Classifier):
         labels: Sequence[Any],
         weights: Sequence[Any] | None = None,
         observer: Observer | None = None,
+        pasts: Sequence[Past | None] | None = None,
     ) -> list[Refusal]:
         """Learn a batch of records, and return those that had to be refused."""
         labels = _listed("labels", labels, len(features))
@@ -105,55 +120,86 @@ class Classifier(base.Classifier):
         for first in range(0, len(labels), PIECE_ROWS):
             part = slice(first, first + PIECE_ROWS)
             refused = self._learn(
-                features[part], labels[part], weights and weights[part], observer or _UNOBSERVED
+                features[part],
+                labels[part],
+                weights and weights[part],
+                pasts and pasts[part],
+                observer,
             )
             refusals += [Refusal(first + place, reason) for place, reason in refused]
         return refusals
+
+    def correct(self, x: Features, old: Label, new: Any) -> None:
+        """Learn `new` for a record that was learned as `old`, and put it on the remembered row."""
+        if refusals := self._learn([x], [new], None, [Past(None, {}, replaces=old)]):
+            raise BadRecord(refusals[0].reason)
 
     def _learn(
         self,
         features: Batch | Sequence[Features],
         labels: Sequence[Any],
         weights: Sequence[Any] | None,
-        observer: Observer,
+        pasts: Sequence[Past | None] | None = None,
+        observer: Observer | None = None,
     ) -> list[Refusal]:
-        chunk, refusals = admit(self._model, features, labels, weights)
-        self._model.learn(chunk, observer)
+        chunk, refusals = admit(self._model, features, labels, weights, pasts)
+        self._model.learn(chunk, observer or _UNOBSERVED)
         return refusals
 
     def probabilities(self, features: Sequence[Features]) -> Doubles:
         """Return (records, classes), with the columns in the order of `classes`."""
-        return self._model.live().probabilities(features)
+        return self._live().probabilities(features)
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
-        live = self._model.live()
+        live = self._live()
         return dict(zip(live.classes, live.probabilities([x])[0].tolist(), strict=True))
 
+    def predict_one(self, x: Features, **kwargs: Any) -> Any:
+        """Return the likeliest label that the budget allows, or None until there can be one."""
+        live = self._live()
+        return (*live.classes, None)[live.decide(live.probabilities([x]), self._model.budget)[0]]
+
     def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(self._answer(X), index=X.index, columns=list(self.classes))
+        return pd.DataFrame(self._live().frame(X), index=X.index, columns=list(self.classes))
 
     def predict_many(self, X: pd.DataFrame) -> pd.Series:
-        """Return the likeliest label of each row; None before any label has been learned."""
-        p, classes = self._answer(X), self.classes or (None,)
-        best = p.argmax(axis=1) if self.classes else np.zeros(len(p), np.int64)
-        alike = len({type(label) for label in classes}) == 1 and not isinstance(classes[0], str)
-        return pd.Series(np.array(classes, None if alike else object)[best], index=X.index)
+        live = self._live()
+        best = live.decide(live.frame(X), self._model.budget)
+        labels = (None,) if live.abstention else live.classes
+        alike = len({type(label) for label in labels}) == 1 and not isinstance(labels[0], str)
+        return pd.Series(np.array(labels, None if alike else object)[best], index=X.index)
 
-    def _answer(self, X: pd.DataFrame) -> Doubles:
-        live = self._model.live()
-        pieces = [
-            live.answer(piece) if isinstance(piece, Batch) else live.probabilities(piece)
-            for piece in frame_pieces(X)
-        ]
-        return np.concatenate([np.zeros((0, len(live.classes))), *pieces])
+    def explain(self, x: Features) -> Explanation:
+        """Return the words and fields that weighed most for the label, and how the voters split."""
+        live = self._live()
+        return explain(live, x, live.decide(live.probabilities([x]), self._model.budget)[0])
 
     def snapshot(self) -> Snapshot:
-        """Return an answering copy that never changes, for use on any thread."""
+        """Return an answering copy that never changes, for use on any thread.
+
+        It holds none of what is borrowed: give its `borrowing` the lenders' own snapshots.
+        """
         live = self._model.live()
         return replace(live, bench=live.bench and live.bench.copy())
 
-    def report(self) -> Report:
-        return describe(self._model)
+    def lend(self) -> Snapshot:
+        """Return what a borrower on this thread may use until this model next learns."""
+        return self._model.live()
+
+    def borrow_from(self, lenders: Callable[[], Mapping[str, Snapshot]] | None) -> None:
+        """Set who offers members. `Group` does this; it is not saved with the model."""
+        self._model.lenders = lenders
+
+    def _live(self) -> Snapshot:
+        live, lenders = self._model.live(), self._model.lenders
+        return live.borrowing(lenders()) if lenders else live
+
+    def report(self, budget: Budget | None = None) -> Report:
+        return describe(self._model, budget or self._model.budget)
+
+    def anatomy(self) -> tuple[Anatomy, ...]:
+        """Return the lives and shared errors of each ensemble's members."""
+        return tuple(map(dissect, self._model.team.ensembles))
 
     def digest(self) -> str:
         """Return a hash of all that has been learned. It is equal for equal models."""
@@ -168,6 +214,7 @@ class Classifier(base.Classifier):
         model, usual = storage.parse(blob), asdict(ModelSettings())
         classifier = cls(**{k: v for k, v in asdict(model.settings).items() if v != usual[k]})
         classifier._model = model
+        classifier.set_budget(model.budget.max_false_positives, model.budget.good_label)
         return classifier
 
     def save(self, path: str | os.PathLike[str]) -> None:

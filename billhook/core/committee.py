@@ -1,5 +1,6 @@
 """The voters, lifted out of their pool: all that is needed to answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from billhook.core.batch import Rows
 from billhook.core.kernel import Doubles, Floats, Ints, kernel
 from billhook.core.members import Group
+from billhook.core.roster import KINDS
 from billhook.core.scorers import Scorers
+from billhook.core.scoring import Lesson
 from billhook.core.vote import combine
 
 
@@ -37,7 +40,7 @@ class Panel:
     def follow(self, rows: Rows, y: Ints, w: Floats) -> None:
         for group in self.groups:
             if isinstance(group, Scorers):
-                self._fill_scores(rows, group.follow(rows, y, w))
+                self._fill_scores(rows, group.follow(Lesson.of(rows, y, w))[0])
             else:
                 group.learn(rows, y, w)
 
@@ -62,11 +65,25 @@ class Committee:
     panel: Panel
     weights: Doubles
     """One for each member of the panel; 0 for one that only shares a group with a voter."""
+    kinds: Ints
     power: float
     majority: bool
 
     def probabilities(self, rows: Rows) -> Doubles:
         return combine(self.panel.answers(rows), self.weights, self.power, self.majority)
+
+    def by_kind(self, rows: Rows, kinds: Sequence[str]) -> Doubles:
+        """Return (kinds, rows, classes). For a kind with no voters, it is the whole vote."""
+        answers, votes = self.panel.answers(rows), []
+        for kind in kinds:
+            mine = (
+                (self.kinds == KINDS.index(kind)) * (self.weights + 1e-9)
+                if kind in KINDS
+                else 0 * self.weights
+            )
+            weights = mine / mine.sum() if mine.any() else self.weights
+            votes.append(combine(answers, weights, self.power, self.majority))
+        return np.stack(votes)
 
     def copy(self) -> "Committee":
         groups = [group.copy() for group in self.panel.groups]

@@ -1,23 +1,36 @@
-"""Read a `Report` off a model."""
+"""Read a `Report` or an `Anatomy` off a model."""
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from billhook.core.budget import Budget
 from billhook.core.ensemble import Ensemble
+from billhook.core.history import LAST_LABEL, SCORED, WHOLE_POOL, WRONG
+from billhook.core.loans import OFFERS
 from billhook.core.model import Model
-from billhook.core.report import Member, Report, Specialist
+from billhook.core.report import Anatomy, ClassScore, Loan, Member, Report, Specialist
 from billhook.core.roster import KINDS
 
 
-def describe(model: Model) -> Report:
+def describe(model: Model, budget: Budget) -> Report:
     history, ensembles = model.history, model.team.ensembles
-    gaps = [ensemble.gap for ensemble in ensembles if ensemble.gap is not None]
+    gaps = [gap for each in ensembles for gap in each.timeline.gaps[-1:] if gap is not None]
     specialists = [Specialist(len(each.window), each.recent_error()) for each in ensembles]
+    good = model.classes.number_of(budget.good_label)
     return Report(
         learned=model.learned,
-        scored=history.scored,
-        wrong=history.wrong,
+        scored=int(history.totals[SCORED]),
+        wrong=int(history.totals[WRONG]),
         error=history.recent_error(),
+        last_label_error=history.recent_error(LAST_LABEL),
+        whole_pool_error=history.recent_error(WHOLE_POOL),
         history=history.points(),
+        classes=tuple(_classes(model)),
+        budget=model.answers.report(budget, good, model.closed_rows)
+        if budget.max_false_positives
+        else None,
+        one_sided=any(ensemble.balance.doubt for ensemble in ensembles),
         drifts=history.drifts,
         drifted_at=tuple(history.drifted_at),
         prunes=sum(ensemble.prunes for ensemble in ensembles),
@@ -25,7 +38,39 @@ def describe(model: Model) -> Report:
         members=tuple(m for place, each in enumerate(ensembles) for m in _members(each, place)),
         specialists=tuple(specialists) if len(ensembles) > 1 else (),
         rows_moved=model.team.rows_moved,
+        loans=tuple(
+            Loan(name, tuple(OFFERS[i] for i in np.flatnonzero(weights)), float(weights.sum()))
+            for name, weights in (model.loans.by_lender() if model.loans else {}).items()
+        ),
     )
+
+
+def dissect(ensemble: Ensemble) -> Anatomy:
+    roster, matrix = ensemble.pool.roster, ensemble.pool.matrix
+    wrong, shares = matrix.votes != matrix.truth, matrix.weights / (matrix.weights.sum() or 1)
+    shared = np.einsum("ir,jr->ij", wrong * shares, wrong)
+    return Anatomy(
+        learned=ensemble.learned,
+        lives=ensemble.timeline.lives(roster, ensemble.learned),
+        prunes=ensemble.timeline.prunes(),
+        ids=tuple(roster.ids.tolist()),
+        voters=tuple(roster.ids[roster.voting].tolist()),
+        shared_errors=tuple(map(tuple, shared.round(4).tolist())),
+    )
+
+
+def _classes(model: Model) -> Iterator[ClassScore]:
+    history = model.history
+    for label, (true, said, both) in zip(
+        model.classes.labels, history.by_class.T.tolist(), strict=False
+    ):
+        share = true / history.recent[SCORED] if true else 0.0
+        yield ClassScore(
+            label,
+            float(share),
+            both / said if said >= 0.5 else None,
+            both / true if true >= 0.5 else None,
+        )
 
 
 def _members(ensemble: Ensemble, specialist: int) -> Iterator[Member]:

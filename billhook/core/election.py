@@ -1,5 +1,6 @@
 """Choose a pool's voters, and weigh them."""
 
+from contextlib import AbstractContextManager
 from functools import cache
 
 import numpy as np
@@ -26,11 +27,15 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def one_thread() -> AbstractContextManager[object]:
+    """On matrices this small, BLAS threads cost up to 100 times the work, and change last bits."""
+    return _blas().limit(limits=1)
+
+
 def prune(pool: Pool, settings: ModelSettings, seed: int) -> float | None:
     """Run the policy in full. Return the gap to its bound, if it gives one."""
     roster, matrix = pool.roster, pool.matrix
-    # On matrices this small, BLAS threads cost up to 100 times the work and change its last bits.
-    with _blas().limit(limits=1):
+    with one_thread():
         objective = matrix.objective(settings.objective)
         evidence = Evidence(objective, matrix.votes.T.astype(np.int64), matrix.truth, roster.ids)
         choice = choose(
@@ -51,6 +56,16 @@ def touch_up(pool: Pool, settings: ModelSettings) -> None:
     objective = pool.matrix.objective(settings.objective)
     voters = np.lexsort((objective.diagonal(), ~pool.roster.voting))[: settings.k]
     _seat(pool, settings, swap(objective, np.sort(voters)), objective)
+
+
+def defer_to_scorers(pool: Pool, share: float) -> None:
+    """Give the scorers `share` of the vote. On one-sided labels the matrix would elect whoever
+    says that one class, and only the scorers rehearse the others."""
+    if pool.scorers:
+        roster, places = pool.roster, pool.roster.places(pool.scorers.ids)
+        roster.weights *= 1 - share
+        roster.weights[places] += share * np.array([0.75, 0.25])
+        roster.voting[places] = True
 
 
 def _seat(pool: Pool, settings: ModelSettings, voters: Ints, objective: Doubles) -> None:

@@ -1,11 +1,13 @@
 """One pruned ensemble, and what it does with each chunk."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from billhook.core import dormancy, election, nursery, tutor
-from billhook.core.batch import Rows
+from billhook.core.balance import Balance
+from billhook.core.batch import Examples, Rows
 from billhook.core.committee import Committee, Panel
 from billhook.core.drift import DriftWatch
 from billhook.core.kernel import Doubles, Floats, Ints, widened
@@ -16,8 +18,10 @@ from billhook.core.pool import Pool
 from billhook.core.report import Observer
 from billhook.core.scale import Scale
 from billhook.core.scorers import NAMES, Scorers
+from billhook.core.scoring import NEW
 from billhook.core.settings import ModelSettings
-from billhook.core.vote import combine, recalibrated
+from billhook.core.timeline import Timeline
+from billhook.core.vote import combine, recalibrated, unpruned
 from billhook.core.window import Window
 
 DISCOUNT = 0.3
@@ -27,12 +31,22 @@ SURVEY_ROWS = 500
 """Scales, neighbours and dormant members are brought up to date this often; sooner while young."""
 
 
+class Outcome(NamedTuple):
+    """The answers that a chunk got before it was learned, and whether a drift began in it."""
+
+    p: Doubles
+    pool_answers: Ints
+    drifted: bool
+
+
 @dataclass
 class Ensemble:
     settings: ModelSettings
     window: Window
     pool: Pool
     watch: DriftWatch = field(default_factory=DriftWatch)
+    balance: Balance = field(default_factory=Balance)
+    timeline: Timeline = field(default_factory=Timeline)
     scale: Scale = field(default_factory=Scale)
     importance: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
     """Each column's share of the recent trees' gain."""
@@ -44,7 +58,6 @@ class Ensemble:
     surveyed_at: int = 0
     concept_start: int = 0
     prunes: int = 0
-    gap: float | None = None
 
     @classmethod
     def new(cls, settings: ModelSettings) -> "Ensemble":
@@ -72,55 +85,80 @@ class Ensemble:
     def committee(self) -> Committee:
         """Return the voters. They share their state with the pool until they are copied."""
         panel, roster = self._panel(voters_only=True), self.pool.roster
-        weights = roster.weights[roster.places(panel.ids())]
-        return Committee(panel, weights, self.power, self.settings.vote == "majority")
+        places = roster.places(panel.ids())
+        return Committee(
+            panel,
+            roster.weights[places],
+            roster.kinds[places],
+            self.power,
+            self.settings.vote == "majority",
+        )
 
     def recent_error(self) -> float | None:
         return float(self.watch.inputs[-1_000:].mean()) if len(self.watch.inputs) else None
 
-    def learn(
-        self, rows: Rows, y: Ints, w: Floats, rng: np.random.Generator, observer: Observer
-    ) -> tuple[Doubles, bool]:
-        """Learn a chunk. Return the answers given before it, and whether a drift began."""
-        # Scoring comes first: the matrix holds only answers to rows that members had not seen.
-        p = self._score(rows, y, w)
+    def learn(self, examples: Examples, rng: np.random.Generator, observer: Observer) -> Outcome:
+        rows, y, w, _ = examples
         self.learned, self.chunks = self.learned + len(y), self.chunks + 1
+        if self.pool.scorers:
+            self.balance.watch(
+                rows, y, self.pool.matrix.truth, self.learned, len(self.window.latest)
+            )
+        # Scoring comes first: the matrix holds only answers to rows that members had not seen.
+        p, pool_answers = self._score(rows, y, w)
         rose_rows, drifted = self.watch.watch(p.argmax(axis=1) != y)
         if rose_rows:
             self.concept_start = self.learned - rose_rows
             self.pool.matrix.discount(rose_rows, DISCOUNT)
-        self.window.add(rows.x, y, w)
-        self._follow(rows, y, w)
+        self.window.add(rows.x, y, w, examples.prints)
+        self._follow(examples, rng)
         self._grow(len(y), rng)
         if self.learned - self.surveyed_at >= min(SURVEY_ROWS, self.learned // 8):
             self._survey(rng)
         self._teach_nets(len(y), rng)
         self._retire()
         self._elect(bool(rose_rows), rng, observer)
-        return p, drifted
+        if self.surveyed_at == self.learned:
+            self.timeline.add_sample(self.pool.roster, self.learned)
+        return Outcome(p, pool_answers, drifted)
+
+    def relabel(self, fingerprint: int, old: int, new: int) -> None:
+        """Change the label of a remembered row."""
+        self.balance.y[
+            np.flatnonzero((self.balance.prints == fingerprint) & (self.balance.y == old))[-1:]
+        ] = new
+        if self.window.relabel(fingerprint, old, new) and self.pool.neighbours:
+            self.pool.neighbours.refill(self.window, self.scale, self.importance)
 
     def _panel(self, voters_only: bool) -> Panel:
         groups = self.pool.voting_groups() if voters_only else self.pool.groups()
         return Panel(groups, self.score_columns, len(self.window.latest))
 
-    def _score(self, rows: Rows, y: Ints, w: Floats) -> Doubles:
+    def _score(self, rows: Rows, y: Ints, w: Floats) -> tuple[Doubles, Ints]:
         panel, pool = self._panel(voters_only=False), self.pool
         answers, places = panel.answers(rows), pool.roster.places(panel.ids())
         majority = self.settings.vote == "majority"
         p = combine(answers, pool.roster.weights[places], self.power, majority)
         # A run of one class of mail says little about the next message, so rare classes count more.
-        pool.matrix.slide(answers, places, y, pool.matrix.evened(y, w) if pool.scorers else w)
-        if not majority:
+        pool.matrix.slide(
+            answers, places, y, pool.matrix.evened(y, w) if self.balance.is_text else w
+        )
+        if not majority and not self.balance.doubt:
             self.power = recalibrated(self.power, p, y, w)
-        return p
+        return p, unpruned(answers, pool.roster.dormant[places])
 
-    def _follow(self, rows: Rows, y: Ints, w: Floats) -> None:
-        pool = self.pool
+    def _follow(self, examples: Examples, rng: np.random.Generator) -> None:
+        rows, y, w, prints = examples
+        pool, balance = self.pool, self.balance
         if pool.scorers:
             pool.scorers.make_room(self.learned, len(rows.tokens))
-        for group in (pool.scorers, pool.neighbours, pool.forest):
-            if group:
-                group.learn(rows, y, w)
+            lesson = balance.lesson(rows, y, w, rng)
+            counted = pool.scorers.follow(lesson)[1][lesson.roles == NEW]
+            if balance.is_text:
+                balance.remember(rows, y, prints, np.flatnonzero(counted), self.learned)
+        if pool.neighbours:
+            pool.neighbours.learn(rows, y, w)
+        pool.forest.learn(rows, y, w)
 
     def _teach_nets(self, n_rows: int, rng: np.random.Generator) -> None:
         pool, concept_rows = self.pool, self.learned - self.concept_start
@@ -180,7 +218,10 @@ class Ensemble:
         due = drifting or self.chunks % settings.prune_interval == 0
         if due or settings.policy != "sdp" or len(self.pool.roster) <= settings.k:
             with observer.pruning():
-                self.gap = election.prune(self.pool, settings, int(rng.integers(2**62)))
+                gap = election.prune(self.pool, settings, int(rng.integers(2**62)))
             self.prunes += 1
+            self.timeline.add_prune(gap, self.learned)
         else:
             election.touch_up(self.pool, settings)
+        if self.balance.doubt:
+            election.defer_to_scorers(self.pool, self.balance.doubt)

@@ -3,48 +3,82 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
+from billhook.core.kernel import Doubles, Ints, kernel, widened
 from billhook.core.report import Point
 
 MAX_POINTS = 400
 MAX_DRIFTS = 100
 RECENT_ROWS = 1_000
-"""The recent error forgets by a factor of e over this many records."""
+"""Recent figures forget by a factor of e over this many records."""
+
+SCORED, WRONG, LAST_LABEL, WHOLE_POOL = range(4)
+"""What is counted: records, our errors, and the errors of the two baselines."""
 
 
 @dataclass
 class History:
-    scored: int = 0
-    wrong: int = 0
-    recent_scored: float = 0.0
-    recent_wrong: float = 0.0
-    marks: list[list[int]] = field(default_factory=lambda: [[0, 0, 0]])
-    """[learned, scored, wrong] so far, every `stride` records or more."""
+    totals: Ints = field(default_factory=lambda: np.zeros(4, np.int64))
+    recent: Doubles = field(default_factory=lambda: np.zeros(4))
+    by_class: Doubles = field(default_factory=lambda: np.zeros((3, 0)))
+    """For each class, lately: how often it was the label, the answer, and both."""
+    seen: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """Records of each class, ever."""
+    last_label: int = 0
+    marks: Ints = field(default_factory=lambda: np.zeros((1, 5), np.int64))
+    """`totals` and then the labels learned, every `stride` records or more."""
     stride: int = 50
     drifts: int = 0
     drifted_at: list[int] = field(default_factory=list)
 
-    def add(self, wrong: NDArray[np.bool_], learned: int, drifted: bool) -> None:
-        n_wrong, fade = int(wrong.sum()), (1 - 1 / RECENT_ROWS) ** len(wrong)
-        self.scored += len(wrong)
-        self.wrong += n_wrong
-        self.recent_scored = self.recent_scored * fade + len(wrong)
-        self.recent_wrong = self.recent_wrong * fade + n_wrong
-        if self.scored - self.marks[-1][1] >= self.stride:
-            self.marks.append([learned, self.scored, self.wrong])
+    def add(self, y: Ints, answers: Ints, pool_answers: Ints, n_classes: int, learned: int) -> None:
+        self.by_class = widened(self.by_class, n_classes)
+        self.seen = widened(self.seen, n_classes) + np.bincount(y, minlength=n_classes)
+        _count(y, answers, pool_answers, self.last_label, self.totals, self.recent, self.by_class)
+        self.last_label = int(y[-1]) if len(y) else self.last_label
+        if self.totals[SCORED] - self.marks[-1, SCORED] >= self.stride:
+            self.marks = np.concatenate([self.marks, [[*self.totals.tolist(), learned]]])
         if len(self.marks) > MAX_POINTS:
-            self.marks = self.marks[::2]
-            self.stride = 2 * max(self.stride, self.scored // MAX_POINTS)
-        if drifted:
-            self.drifts += 1
-            self.drifted_at = [*self.drifted_at[1 - MAX_DRIFTS :], learned]
+            self.marks = self.marks[::2].copy()
+            self.stride = 2 * max(self.stride, int(self.totals[SCORED]) // MAX_POINTS)
 
-    def recent_error(self) -> float | None:
-        return self.recent_wrong / self.recent_scored if self.scored else None
+    def add_drift(self, learned: int) -> None:
+        self.drifts += 1
+        self.drifted_at = [*self.drifted_at[1 - MAX_DRIFTS :], learned]
+
+    def recent_error(self, whose: int = WRONG) -> float | None:
+        return float(self.recent[whose] / self.recent[SCORED]) if self.recent[SCORED] else None
 
     def points(self) -> tuple[Point, ...]:
-        return tuple(
-            Point(now[0], (now[2] - then[2]) / (now[1] - then[1]))
-            for then, now in zip(self.marks, self.marks[1:], strict=False)
-        )
+        steps = np.diff(self.marks[:, :4], axis=0)
+        rates = (steps[:, 1:] / steps[:, :1]).tolist()
+        learned = self.marks[1:, 4].tolist()
+        return tuple(Point(at, *errors) for at, errors in zip(learned, rates, strict=True))
+
+
+@kernel
+def _count(
+    y: Ints,
+    answers: Ints,
+    pool_answers: Ints,
+    last: int,
+    totals: Ints,
+    recent: Doubles,
+    by_class: Doubles,
+) -> None:
+    fade = (1 - 1 / RECENT_ROWS) ** len(y)
+    for i in range(4):
+        recent[i] *= fade
+    for i in range(3):
+        for c in range(by_class.shape[1]):
+            by_class[i, c] = by_class[i, c] * fade if by_class[i, c] > 1e-9 else 0
+    for r in range(len(y)):
+        counts = (True, answers[r] != y[r], last != y[r], pool_answers[r] != y[r])
+        last = y[r]
+        for i in range(4):
+            totals[i] += counts[i]
+            recent[i] += counts[i]
+        by_class[0, y[r]] += 1
+        by_class[2, y[r]] += answers[r] == y[r]
+        if answers[r] >= 0:
+            by_class[1, answers[r]] += 1

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from billhook.core.batch import Batch, joined
-from billhook.core.chunk import Chunk
+from billhook.core.chunk import NO_PAST, NONE, Chunk, Past
 from billhook.core.features import Encoder, Features, field_key
-from billhook.core.labels import check_label, check_weight, label_key
+from billhook.core.labels import Classes, check_label, check_weight, label_key
 from billhook.core.model import Model
 from billhook.core.report import Refusal
 from billhook.errors import BadRecord
@@ -19,11 +19,13 @@ def admit(
     features: Batch | Sequence[Features],
     labels: Sequence[Any],
     weights: Sequence[Any] | None,
+    pasts: Sequence[Past | None] | None,
 ) -> tuple[Chunk, list[Refusal]]:
     """Return the records that `model` can learn, and note their new classes in it."""
     records, encoder = None if isinstance(features, Batch) else features, Encoder()
     classes, n_classes = model.classes, len(model.classes)
-    kept, y, w, refusals = [], [], [], []
+    by_field = model.settings.specialists and model.settings.specialist_field
+    kept, notes, refusals = [], list[float](), []
     for place, label in enumerate(labels):
         try:
             number = classes.find(label)
@@ -40,14 +42,18 @@ def admit(
             classes.add(label)
             n_classes += 1
         kept.append(place)
-        y.append(number)
-        w.append(weight)
+        origin = _origin(model, records[place]) if by_field and records else NONE
+        past = pasts and pasts[place]
+        notes += number, weight, origin
+        notes += _past(classes, past, number) if past else NO_PAST
 
-    origins = [-1] * len(kept)
-    if records is not None and model.settings.specialists and model.settings.specialist_field:
-        origins = [_origin(model, records[place]) for place in kept]
     batch = _rows_of(features, kept) if isinstance(features, Batch) else encoder.batch()
-    return Chunk(batch, np.array(y, np.int64), np.array(w), np.array(origins, np.int64)), refusals
+    return Chunk(batch, np.array(notes, np.float64).reshape(-1, 6)), refusals
+
+
+def _past(classes: Classes, past: Past, number: int) -> tuple[int, int, float]:
+    chances = (p for label, p in past.probabilities.items() if classes.number_of(label) == number)
+    return classes.number_of(past.replaces), classes.number_of(past.answer), next(chances, 0.0)
 
 
 def _rows_of(batch: Batch, kept: list[int]) -> Batch:
@@ -57,14 +63,14 @@ def _rows_of(batch: Batch, kept: list[int]) -> Batch:
 
 
 def _origin(model: Model, record: Features) -> int:
-    """Return the specialist that the record's field names, or -1 if it names none."""
+    """Return the specialist that the record's field names, or NONE if it names none."""
     path, value = model.settings.specialist_field, record
     for part in [path] if path in record else path.split("."):
         value = value.get(part) if isinstance(value, Mapping) else None  # type: ignore[assignment]
     try:
         key = field_key(label_key(check_label(value)))
     except BadRecord:
-        return -1
+        return NONE
     if key not in model.origins and len(model.origins) < model.settings.specialists:
         model.origins.append(key)
     if key in model.origins:

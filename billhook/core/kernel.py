@@ -23,7 +23,8 @@ _MATHS: dict[str, Any] = {
 kernel: Any = njit(cache=True, nogil=True, **_MATHS)
 """For a function that Python calls."""
 
-step: Any = njit(**_MATHS | {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True})
+_BARE = _MATHS | dict[str, Any](_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+step: Any = njit(**_BARE)
 """For one that only kernels call, and that allocates nothing. It skips reference counting, which
 would cost more than its work. A kernel's cache does not notice a change to a step in another file.
 """

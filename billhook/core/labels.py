@@ -83,6 +83,10 @@ class Classes:
             self._by_spelling[type(value), value] = number
         return number
 
+    def number_of(self, label: Label | None) -> int:
+        """Return the number of the class that `label` spells, or -1."""
+        return -1 if label is None else self._by_key.get(label_key(label), -1)
+
     def add(self, value: Any) -> None:
         label = check_label(value)
         self._by_key[label_key(label)] = len(self)

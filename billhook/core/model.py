@@ -4,22 +4,38 @@ The pools change only when a chunk closes, and chunks are cut by count, so batch
 the model. Answers come from a copy of the voters that also follows the unfinished chunk.
 """
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from billhook.core.batch import Examples, Rows
+from billhook.core.budget import Answers, Budget
 from billhook.core.census import COUNT_ROWS, Census, with_scores
-from billhook.core.chunk import Chunk
+from billhook.core.chunk import (
+    ANSWER,
+    CHANCE,
+    CLASS,
+    NONE,
+    NOT_SERVED,
+    ORIGIN,
+    REPLACES,
+    WEIGHT,
+    Chunk,
+)
 from billhook.core.history import History
-from billhook.core.kernel import Floats
+from billhook.core.kernel import Doubles, Floats, Ints
 from billhook.core.labels import Classes
+from billhook.core.loans import Loans
 from billhook.core.report import Observer
 from billhook.core.schema import Schema
 from billhook.core.settings import ModelSettings
 from billhook.core.snapshot import Snapshot
 from billhook.core.team import Team
+from billhook.core.vote import combine
 
 _WEIGHT_ROWS = 2_000
+_KNOWN_ROWS = 20
 
 
 @dataclass
@@ -30,6 +46,9 @@ class Model:
     schema: Schema = field(default_factory=Schema)
     census: Census = field(default_factory=Census)
     history: History = field(default_factory=History)
+    budget: Budget = field(default_factory=Budget)
+    answers: Answers = field(default_factory=Answers)
+    loans: Loans | None = None
     origins: list[int] = field(default_factory=list)
     """Keys of the first values of the specialist field. Each has a specialist to itself."""
     unfinished: list[Chunk] = field(default_factory=list)
@@ -47,6 +66,7 @@ class Model:
         self._open_rows = sum(map(len, self.unfinished))
         self._live: Snapshot | None = None
         self._followed = 0
+        self.lenders: Callable[[], Mapping[str, Snapshot]] | None = None
 
     @property
     def learned(self) -> int:
@@ -57,7 +77,9 @@ class Model:
         while first < len(records):
             stop = first + self._next_cut() - self.closed_rows - self._open_rows
             # A new class closes the chunk at once, so that the next answer can be that class.
-            if has_new and len(new := np.flatnonzero(records.y[first:stop] >= self.closed_classes)):
+            if has_new and len(
+                new := np.flatnonzero(records.notes[first:stop, CLASS] >= self.closed_classes)
+            ):
                 stop = first + int(new[0]) + 1
             self.unfinished.append(records.slice(first, min(stop, len(records))))
             self._open_rows += len(self.unfinished[-1])
@@ -69,14 +91,17 @@ class Model:
         """Return the model as it stands. The result holds only until the next label."""
         if self._live is None:
             bench = self.team.bench() if self.closed_rows else None
-            self._live = Snapshot(tuple(self.classes.labels), self.schema, bench)
+            classes, loans = tuple(self.classes.labels), self.loans
+            self._live = Snapshot(
+                classes, self.schema, bench, self.answers, loans, self._abstention()
+            )
         bench = self._live.bench
         if bench and self._followed < len(self.unfinished):
             if not self._followed:
                 self._live = replace(self._live, bench=(bench := bench.copy()))
             chunk = Chunk.join(self.unfinished[self._followed :])
-            w = self._relative(chunk)
-            bench.follow(self.schema.lay_out(chunk.batch), chunk.y, w, chunk.origins)
+            rows, w = self.schema.lay_out(chunk.batch), self._relative(chunk)
+            bench.follow(rows, chunk.column(CLASS), w, chunk.column(ORIGIN))
             self._followed = len(self.unfinished)
         return self._live
 
@@ -94,28 +119,79 @@ class Model:
             return min(size, 1 << self.closed_rows.bit_length())
         return (self.closed_rows // size + 1) * size
 
+    def _abstention(self) -> str:
+        if not self.closed_rows:
+            return "no label has been learned yet"
+        if len(self.classes) == 1 and self.team.ensembles[0].balance.is_text:
+            return "only one label has been seen so far; send examples of another"
+        return ""
+
     def _close(self, observer: Observer) -> None:
         chunk, is_first = Chunk.join(self.unfinished), not self.closed_rows
         self.unfinished, self._open_rows, self._live, self._followed = [], 0, None, 0
+        y, prints = chunk.column(CLASS), chunk.batch.prints()
         self.closed_rows += len(chunk)
-        self.closed_classes = max(self.closed_classes, int(chunk.y.max()) + 1)
+        self.closed_classes = max(self.closed_classes, int(y.max()) + 1)
         share = min(1, len(chunk) / min(self.closed_rows, _WEIGHT_ROWS))
-        self.usual_weight += share * (float(chunk.w.mean()) - self.usual_weight)
+        self.usual_weight += share * (chunk.notes[:, WEIGHT].sum() / len(y) - self.usual_weight)
 
+        rows = self._lay_out(chunk, y)
+        self._correct(y, chunk.column(REPLACES), prints)
+        rng = np.random.default_rng([self.settings.seed, self.closed_rows])
+        examples = Examples(rows, y, self._relative(chunk), prints)
+        p, pool_answers, drifted = self.team.learn(examples, chunk.column(ORIGIN), rng, observer)
+        p = self._borrow(chunk, examples, p, int(rng.integers(2**62)))
+        if not is_first:
+            self._keep_score(chunk, y, p, pool_answers)
+        if drifted:
+            self.history.add_drift(self.closed_rows)
+
+    def _lay_out(self, chunk: Chunk, y: Ints) -> Rows:
+        """Revise the columns for this chunk, and lay it out in them."""
         young = self.closed_rows < COUNT_ROWS
-        self.schema, renamed = self.census.revise(self.schema, chunk.batch, chunk.y, young)
+        self.schema, renamed = self.census.revise(self.schema, chunk.batch, y, young)
         rows = self.schema.lay_out(chunk.batch)
         if self.settings.has_scorers and (len(rows.tokens) or len(self.schema.score_columns)):
             schema = with_scores(self.schema, self.closed_classes)
             if schema is not self.schema:
                 self.schema, rows = schema, schema.lay_out(chunk.batch)
         self.team.prepare(self.schema, self.closed_classes, renamed)
+        return rows
 
-        rng = np.random.default_rng([self.settings.seed, self.closed_rows])
-        w = self._relative(chunk)
-        p, drifted = self.team.learn(rows, chunk.y, w, chunk.origins, rng, observer)
-        if not is_first:
-            self.history.add(p.argmax(axis=1) != chunk.y, self.closed_rows, drifted)
+    def _correct(self, y: Ints, replaces: Ints, prints: Ints) -> None:
+        """Put each correction's label on the row that it corrects, in this chunk or remembered."""
+        for place in (replaces != NONE).nonzero()[0]:
+            earlier = np.flatnonzero(
+                (prints[:place] == prints[place]) & (y[:place] == replaces[place])
+            )
+            y[earlier[-1:]] = y[place]
+            for ensemble in () if len(earlier) else self.team.ensembles:
+                ensemble.relabel(prints[place], replaces[place], y[place])
+
+    def _borrow(self, chunk: Chunk, examples: Examples, own: Doubles, seed: int) -> Doubles:
+        """Judge the lenders on this chunk. Return the answers that were given with their help."""
+        if not (lenders := self.lenders() if self.lenders else {}):
+            self.loans = None
+            return own
+        loans = (self.loans or Loans.new(self.settings.matrix_rows)).with_lenders(sorted(lenders))
+        classes = self.classes.labels[: self.closed_classes]
+        offers = [lenders[name].offers(chunk.batch, classes) for name in loans.lenders]
+        answers = np.concatenate([own[None], *offers], dtype=np.float32)
+        self.loans = loans.judged(answers, examples.y, examples.w, seed)
+        return combine(answers, loans.weights, 1.0, False)
+
+    def _keep_score(self, chunk: Chunk, y: Ints, p: Doubles, pool_answers: Ints) -> None:
+        """Go by the answer that was served, where there was one. A correction is not scored."""
+        notes, new = chunk.notes, (chunk.notes[:, REPLACES] == NONE).nonzero()[0]
+        served = notes[:, ANSWER] != NOT_SERVED
+        answers = np.where(served, chunk.column(ANSWER), p.argmax(axis=1))
+        self.history.add(y[new], answers[new], pool_answers[new], p.shape[1], self.closed_rows)
+        # Answers from before a class was known would hold the budget's cut-off at zero for long.
+        new = new[(self.history.seen[y[new]] > len(y) + _KNOWN_ROWS) & (answers[new] != NONE)]
+        chances = np.where(served, notes[:, CHANCE], p[np.arange(len(y)), y])
+        facts = (y, chances, answers != y, served)
+        self.answers = self.answers.plus(np.array(facts).T[new], self.closed_rows)
 
     def _relative(self, chunk: Chunk) -> Floats:
-        return np.minimum(np.maximum(chunk.w / self.usual_weight, 1e-6), 1e3).astype(np.float32)
+        relative = chunk.notes[:, WEIGHT] / self.usual_weight
+        return np.minimum(np.maximum(relative, 1e-6), 1e3).astype(np.float32)

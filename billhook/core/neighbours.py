@@ -1,4 +1,4 @@
-"""Nearest neighbours among recent rows. One scan, from new to old, serves a member at each reach."""
+"""Nearest neighbours among recent rows. One scan, new to old, serves a member at each reach."""
 
 from dataclasses import dataclass, field, replace
 

@@ -26,8 +26,8 @@ class Net:
     """(classes, hidden + 1 + columns): from the hidden units, then the direct path."""
     scale: Scale = field(default_factory=Scale)
     noise: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
-    """For each class, the chance that a row has that label whatever its features. The net does
-    not chase such labels. It goes by the class's share, so a rare class is never taken for noise."""
+    """For each class, the chance of that label whatever the features. The net does not chase such
+    labels. It goes by the class's share, so a rare class is never taken for noise."""
 
     @classmethod
     def new(cls, member: int, n_hidden: int, rate: float) -> "Net":

@@ -96,7 +96,7 @@ def _lay_out(
                 x[r, column] = numbers[i]
             if (wide or column < 0) and numbers[i] != 0:
                 signed = np.uint64(fields[i]) + np.uint64(numbers[i] < 0)
-                out[n] = np.uint32(scramble(signed) >> np.uint64(32))
+                out[n] = np.uint32(scramble(signed) >> np.uint64(32)) | GRAM
                 n += 1
         _sort(out[out_starts[r] : n])  # The order of a record's fields must not reach a sum.
         for i in range(token_starts[r], token_starts[r + 1]):

@@ -5,7 +5,7 @@ import unicodedata
 # Capitals are folded with their small letters, so Russian and Greek words stay one word each.
 _LOOK_ALIKES = dict(
     zip(
-        "авекмнорстухѕіјԁԛԝαβεζηικμορτυχνıɡ",  # noqa: RUF001
+        "авекмнорстухѕіјԁԛԝαβεζηικμορτυχνıɡ",
         "abekmhopctyxsijdqwabezhikmoptyxvig",
         strict=True,
     )

@@ -78,9 +78,7 @@ def parse(blob: bytes) -> Model:
         raise BadModel("the model is damaged or cut short: its checksum does not match")
     _, version, header_bytes = _PREFIX.unpack_from(body)
     if version > VERSION:
-        raise NewerModel(
-            f"the model has format {version}, and this billhook reads up to {VERSION}; upgrade billhook"
-        )
+        raise NewerModel(f"the model has format {version}, newer than {VERSION}; upgrade billhook")
     offset = _PREFIX.size + header_bytes
 
     def build(node: Any) -> Any:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from billhook.core.batch import Rows
+from billhook.core.batch import Examples
 from billhook.core.bench import Bench
-from billhook.core.ensemble import Ensemble
+from billhook.core.ensemble import Ensemble, Outcome
 from billhook.core.kernel import Doubles, Floats, Ints, widened
 from billhook.core.report import Observer
 from billhook.core.schema import Schema
@@ -20,6 +20,8 @@ META_ROWS = 2_000
 LOSS_ROWS = 1_000
 IDLE_ROWS = 30
 CLEAR = 0.8
+"""A specialist is clearly better with under this share of another's loss."""
+
 ASKED = 0.75
 """Near a tie, a row goes to the specialist that the router asks about it."""
 
@@ -66,17 +68,11 @@ class Team:
         return Bench(committees, self._router, self.starts)
 
     def learn(
-        self,
-        rows: Rows,
-        y: Ints,
-        w: Floats,
-        origins: Ints,
-        rng: np.random.Generator,
-        observer: Observer,
-    ) -> tuple[Doubles, bool]:
-        """Learn a chunk. Return the answers given before it, and whether a drift began."""
+        self, examples: Examples, origins: Ints, rng: np.random.Generator, observer: Observer
+    ) -> Outcome:
+        rows, y = examples.rows, examples.y
         if len(self.ensembles) == 1 or not rows.x.size:
-            return self.ensembles[0].learn(rows, y, w, rng, observer)
+            return self.ensembles[0].learn(examples, rng, observer)
         bench, everyone = self.bench(), np.arange(len(y))
         answers = np.stack([each.probabilities(rows.take(everyone)) for each in bench.committees])
         shares = bench.router.shares(rows.x) if bench.router else np.eye(len(answers))[y * 0]
@@ -85,12 +81,14 @@ class Team:
         losses = (1 - answers[:, everyone, y].T) ** 2
         colours, routes = self._move(losses, starts, shares.argmax(axis=1), rng)
         self.colours, self._router = np.concatenate([self.colours, routes])[-META_ROWS:], None
-        drifted = False
+        drifted, pool_answers = False, np.empty(len(y), np.int64)
         for colour in np.unique(colours):
             mine = np.flatnonzero(colours == colour)
-            ensemble = self.ensembles[colour]
-            drifted |= ensemble.learn(rows.take(mine), y[mine], w[mine], rng, observer)[1]
-        return np.einsum("rs,src->rc", shares, answers), drifted
+            _, pool_answers[mine], rose = self.ensembles[colour].learn(
+                examples.take(mine), rng, observer
+            )
+            drifted |= rose
+        return Outcome(np.einsum("rs,src->rc", shares, answers), pool_answers, drifted)
 
     def _remember(self, x: Floats, y: Ints) -> None:
         young = len(self.y) < SPLIT_ROWS

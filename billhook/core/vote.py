@@ -1,6 +1,7 @@
 """How the voters' answers become one: their weights, and the power that calibrates the result."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from billhook.core.kernel import Doubles, Floats, Ints, kernel
 
@@ -84,3 +85,18 @@ def recalibrated(power: float, p: Doubles, y: Ints, w: Floats) -> float:
         slope += w[r] * (np.log(p[r, y[r]]) - mean)
         curve += w[r] * (square - mean * mean)
     return min(max(power * np.exp(min(max(slope / curve, -0.1), 0.1)), 0.3), 4.0)
+
+
+@kernel
+def unpruned(answers: Floats, dormant: NDArray[np.bool_]) -> Ints:
+    """Return each row's class by an even vote of all the members that are not dormant."""
+    n_members, n_rows, n_classes = answers.shape
+    sums, flat = np.zeros(n_rows * n_classes, np.float32), answers.reshape(n_members, -1)
+    for m in range(n_members):
+        for i in range(0 if dormant[m] else len(sums)):
+            sums[i] += flat[m, i]
+    best = np.zeros(n_rows, np.int64)
+    for r in range(n_rows):
+        for c in range(n_classes):
+            best[r] = c if sums[r * n_classes + c] > sums[r * n_classes + best[r]] else best[r]
+    return best

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from billhook.core.batch import Rows
 from billhook.core.classifier import Classifier
 from billhook.core.grow import grow
 from billhook.policies.search import optimum
@@ -22,4 +23,5 @@ def compile_kernels() -> None:
     model = Classifier(chunk_size=10, prune_interval=2)
     model.learn_records(records, [i % 3 for i in range(45)])
     model.probabilities(records)
+    Rows.of(np.zeros((1, 0), np.float32)).take(np.zeros(1, np.int64))
     optimum(np.eye(3), 2)  # The SDP falls back on this only now and then.

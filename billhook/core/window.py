@@ -18,6 +18,7 @@ class Window:
     x: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     y: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     w: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    prints: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     order: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     """Slots from oldest to newest."""
     latest: Ints = field(default_factory=lambda: np.zeros((0, REMEMBERED), np.int64))
@@ -30,19 +31,30 @@ class Window:
         self.x = widened(self.x, n_columns, fill=np.nan)
         self.latest = widened(self.latest, n_classes, axis=0, fill=-1)
 
-    def add(self, x: Floats, y: Ints, w: Floats) -> None:
+    def add(self, x: Floats, y: Ints, w: Floats, prints: Ints) -> None:
         """Add at most half the capacity in rows."""
         held, n_new = len(self), min(len(y), self.capacity - len(self))
         if n_new:
-            self.x, self.y, self.w = (
-                widened(array, held + n_new, axis=0) for array in (self.x, self.y, self.w)
+            columns = (
+                widened(a, held + n_new, axis=0) for a in (self.x, self.y, self.w, self.prints)
             )
+            self.x, self.y, self.w, self.prints = columns
             self.order = np.concatenate([self.order, held + np.arange(n_new)])
         depth = min(REMEMBERED, self.capacity // (2 * len(self.latest)))
         self.latest[:, depth:] = -1
         slots = _make_room(self.order, self.y, self.latest[:, :depth].copy(), len(y) - n_new, n_new)
         self.x[slots], self.y[slots], self.w[slots] = x, y, w
+        self.prints[slots] = prints
         _remember(self.latest, slots, y, depth)
+
+    def relabel(self, fingerprint: int, old: int, new: int) -> bool:
+        """Give the newest such row its `new` class. Return whether there was one."""
+        found = self.order[((self.prints == fingerprint) & (self.y == old))[self.order]][-1:]
+        self.y[found] = new
+        for label in (old, new) if len(found) else ():
+            newest = self.order[self.y[self.order] == label][::-1][:REMEMBERED]
+            self.latest[label] = widened(newest, REMEMBERED, fill=-1)
+        return bool(len(found))
 
     def recent(self, n_rows: int) -> Ints:
         """Return the slots of the last `n_rows`, oldest first."""

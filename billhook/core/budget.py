@@ -1,0 +1,84 @@
+"""Hold the share of good records that are called bad under a budget."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from billhook.core.kernel import Doubles
+from billhook.core.report import BudgetReport
+from billhook.errors import ConfigError
+
+KEPT_ROWS = 10_000
+"""Answers kept, shared among the classes. It is also what counts as recent."""
+
+LOSSES = 5
+"""The cut-off rests on as many good records as it takes to allow this many losses."""
+
+_CLASS, _CHANCE, _WRONG, _SERVED, _LEARNED = range(5)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """It changes which label is answered, and nothing that is learned."""
+
+    max_false_positives: float = field(
+        default=0.0,
+        metadata={"help": "largest share of good records to give another label; 0 for no limit"},
+    )
+    good_label: str = field(default="ham", metadata={"help": "the label of a good record"})
+
+    def __post_init__(self) -> None:
+        share = self.max_false_positives
+        if not isinstance(share, int | float) or not (share == 0 or 0.0002 <= share <= 0.5):
+            raise ConfigError(f"max_false_positives={share!r} must be 0, or from 0.0002 to 0.5")
+
+
+@dataclass
+class Answers:
+    """Immutable. How the latest records of each class were answered before they were learned."""
+
+    rows: Doubles = field(default_factory=lambda: np.zeros((0, 5)))
+
+    def __post_init__(self) -> None:
+        self._cutoffs: dict[tuple[int, float], float] = {}
+
+    def plus(self, facts: Doubles, learned: int) -> "Answers":
+        """A row of `facts` is a class, the probability that it was given, whether the answer was
+        wrong, and whether that answer was really served."""
+        rows = np.empty((len(self.rows) + len(facts), 5))
+        rows[: len(self.rows)], new = self.rows, rows[len(self.rows) :]
+        new[:, :_LEARNED], new[:, _LEARNED] = facts, learned
+        if len(rows) > 1.2 * KEPT_ROWS:
+            labels = np.unique(rows[:, _CLASS])
+            latest = [
+                np.flatnonzero(rows[:, _CLASS] == c)[-KEPT_ROWS // len(labels) :] for c in labels
+            ]
+            rows = rows[np.sort(np.concatenate(latest))]
+        return Answers(rows)
+
+    def cutoff(self, good: int, share: float) -> float:
+        """Return the probability of being good below which a record may be called bad."""
+        if (good, share) not in self._cutoffs:
+            chances = self.rows[self.rows[:, _CLASS] == good, _CHANCE]
+            self._cutoffs[good, share] = _cutoff(chances, share)
+        return self._cutoffs[good, share]
+
+    def report(self, budget: Budget, good: int, learned: int) -> BudgetReport:
+        """A record that was not served counts as the cut-off then in force would have it."""
+        share, rows = budget.max_false_positives, self.rows[self.rows[:, _CLASS] == good]
+        recent = np.flatnonzero(rows[:, _LEARNED] > learned - KEPT_ROWS)
+        lost, times = 0, rows[:, _LEARNED].copy()
+        for _, chance, _, served, time in rows[recent[rows[recent, _WRONG] > 0]].tolist():
+            lost += bool(served) or chance < _cutoff(
+                rows[: times.searchsorted(time), _CHANCE], share
+            )
+        rate = lost / len(recent) if len(recent) * share >= 1 else None
+        return BudgetReport(budget.good_label, share, self.cutoff(good, share), rate, len(recent))
+
+
+def _cutoff(chances: Doubles, share: float) -> float:
+    # A new good record falls below the m-th lowest of n earlier ones with a chance of m / (n + 1).
+    chances = chances[-math.ceil(LOSSES / share) :]
+    rank = max(1, int(share * (len(chances) + 1))) - 1
+    return float(np.partition(chances, rank)[rank]) if len(chances) else 1.0
