@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from billhook.core.classifier import Classifier
     from billhook.core.forests import prune_forest
+    from billhook.core.group import Group
     from billhook.core.specialists import Specialists
     from billhook.policies.pruning import prune
 
-__all__ = ["Classifier", "Specialists", "prune", "prune_forest"]
+__all__ = ["Classifier", "Group", "Specialists", "prune", "prune_forest"]
 
 # Imported on first use, so that `billhook --help` does not wait for numba and River.
 _HOMES = {
     "Classifier": "billhook.core.classifier",
+    "Group": "billhook.core.group",
     "Specialists": "billhook.core.specialists",
     "prune": "billhook.policies.pruning",
     "prune_forest": "billhook.core.forests",

@@ -18,6 +18,7 @@ from billhook.core.net import Net
 from billhook.core.scale import Scale
 from billhook.core.schema import Schema
 from billhook.core.scorers import Scorers
+from billhook.core.scoring import Lesson
 from billhook.core.vote import combine, recalibrated, voter_weights
 from billhook.core.window import REMEMBERED, Window
 from billhook.policies.objectives import residual_matrix
@@ -135,7 +136,7 @@ def test_neighbours_vote_as_a_full_sort_does():
     x, y, w = table(900)
     window, scale = Window(2_000), Scale().resized(5).toward(x, 1)
     window.resize(5, 3)
-    window.add(x[:850], y[:850], w[:850])
+    window.add(x[:850], y[:850], w[:850], y[:850])
     near = Neighbours(np.arange(len(REACHES)))
     near.refill(window, scale, np.array([4, 1, 1, 2, 3], np.float32))
     near.learn(Rows.of(x[850:]), y[850:], w[850:])
@@ -189,7 +190,7 @@ def test_the_logistic_scorer_matches_adagrad_over_a_dictionary():
     scorers.resize(0, 3)
     scorers.make_room(10_000, 200_000)
     rows = Rows(np.zeros((120, 0), np.float32), batch.token_starts, batch.tokens)
-    got = scorers.follow(rows, y, np.ones(120, np.float32))[0]
+    got = scorers.follow(Lesson.of(rows, y, np.ones(120, np.float32)))[0][0]
 
     counts, weights = defaultdict(lambda: np.zeros(3)), defaultdict(lambda: np.zeros(3))
     squares, mass, bias = defaultdict(float), np.zeros(3), np.zeros(3)
@@ -199,10 +200,12 @@ def test_the_logistic_scorer_matches_adagrad_over_a_dictionary():
         values /= np.linalg.norm(values)
         p = plain_softmax(values @ [weights[token] for token in tokens] + bias)
         np.testing.assert_allclose(got[r], p, atol=2e-3)
+        if p[y[r]] > 0.99 and np.mean([counts[token][y[r]] < 8 for token in tokens]) < 0.2:
+            continue
         miss = np.eye(3)[y[r]] - p
-        bias, mass = bias + 0.03 * miss, mass * 0.9999 + np.eye(3)[y[r]] * len(tokens)
+        bias, mass[y[r]] = bias + 0.03 * miss, mass[y[r]] * 0.9999 + len(tokens)
         for token, value in zip(tokens, values, strict=True):
-            counts[token] = counts[token] * 0.999 + np.eye(3)[y[r]]
+            counts[token][y[r]] = counts[token][y[r]] * 0.999 + 1
             squares[token] = squares[token] * 0.999 + miss @ miss / 2 * value**2
             weights[token] += 0.25 * miss * value / math.sqrt(squares[token] + 1e-6)
 
@@ -225,7 +228,7 @@ def test_the_window_is_the_latest_rows_and_the_last_of_every_class():
     window = Window(1_000)
     window.resize(1, 3)
     for part in np.array_split(np.arange(3_000), 41):
-        window.add(part[:, None].astype(np.float32), y[part], np.ones(len(part), np.float32))
+        window.add(part[:, None].astype(np.float32), y[part], np.ones(len(part), np.float32), part)
     expected = [*np.flatnonzero(y == 2)[-REMEMBERED:], *range(2_000 + REMEMBERED, 3_000)]
     assert window.x[window.order, 0].tolist() == expected
     assert (window.y[window.bootstrap(200, 300, 10, seed=1)] == 2).sum() == 10

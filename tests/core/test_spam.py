@@ -1,0 +1,164 @@
+"""What a spam filter needs: one-sided labels, corrections, a budget, reasons and sharing."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks import scenarios
+from billhook import Classifier, Group
+from billhook.core.chunk import Past
+from billhook.errors import ConfigError
+from tests.core.streams import numeric, taught_table
+
+MAIL = scenarios.campaigns(4, 5_000, None)
+RECORDS = MAIL.drop(columns="label").to_dict("records")
+LABELS = MAIL["label"].tolist()
+
+
+def errors_by_label(model, mail):
+    wrong = model.predict_many(mail.drop(columns="label")) != mail["label"]
+    return wrong.groupby(mail["label"]).mean()
+
+
+def test_only_spam_reports_do_not_make_everything_spam():
+    model, rates = taught_table(MAIL[:1_000]), []
+    for first in range(1_000, 4_500, 500):
+        later = MAIL[first : first + 500]
+        rates.append(errors_by_label(model, later))
+        reports = later[later["label"] == "spam"]
+        model.learn_many(reports.drop(columns="label"), reports["label"])
+    assert model.report().one_sided
+    assert np.mean(rates, axis=0).max() < 0.15
+
+
+def test_a_filter_that_has_seen_only_spam_names_no_label():
+    model = taught_table(MAIL[MAIL["label"] == "spam"][:150])
+    assert model.predict_one(RECORDS[0]) is None
+    assert "only one label" in model.snapshot().abstention
+
+
+def test_loading_one_class_after_the_other_is_nearly_as_good_as_shuffling():
+    loads = (MAIL[:3_000], MAIL[:3_000].sort_values("label", kind="stable"))
+    shuffled, by_label = (
+        errors_by_label(taught_table(load), MAIL[3_000:]).mean() for load in loads
+    )
+    assert by_label < shuffled + 0.04
+
+
+def test_on_a_table_a_run_of_one_class_is_drift():
+    model = taught_table(pd.concat([numeric(1_000), numeric(600, seed=1).assign(label=True)]))
+    assert model.predict_many(numeric(200, seed=2).drop(columns="label")).mean() > 0.95
+
+
+def test_a_flood_of_one_report_changes_little():
+    model, report = taught_table(MAIL[:2_000]), RECORDS[LABELS.index("spam")]
+    before = errors_by_label(model, MAIL[2_000:])
+    flood = [report | {"text": f"{report['text']} {n}"} for n in range(4_000)]
+    model.learn_records(flood, ["spam"] * len(flood))
+    after = errors_by_label(model, MAIL[2_000:])
+    assert after["ham"] < before["ham"] + 0.02
+    assert after["spam"] < before["spam"] + 0.1
+
+
+@pytest.mark.parametrize("between", [0, 150])
+def test_a_correction_counts_at_once_and_replaces_the_remembered_label(between):
+    model, spam = taught_table(MAIL[:510]), RECORDS[LABELS.index("spam", 900)]
+    model.learn_one(spam, "ham")
+    model.learn_records(RECORDS[510 : 510 + between], LABELS[510 : 510 + between])
+    before = model.predict_proba_one(spam)["spam"]
+    model.correct(dict(reversed(spam.items())), "ham", "spam")
+    assert model.predict_proba_one(spam)["spam"] > before + 0.02
+    rest = slice(510 + between, 798)
+    model.learn_records(RECORDS[rest], LABELS[rest])
+    window = model._model.team.ensembles[0].window
+    assert (window.y == model.classes.index("spam")).sum() == LABELS[:798].count("spam") + 2
+    assert model.report().scored == 798
+
+
+def test_reported_error_goes_by_the_answer_that_was_served():
+    model = taught_table(MAIL[:500])
+    wrong = model.report().wrong
+    pasts = [Past("Ham", {"ham": 0.9, "spam": 0.1})] * 100
+    model.learn_records(RECORDS[500:600], LABELS[500:600], pasts=pasts)
+    assert model.report().wrong == wrong + LABELS[500:600].count("spam")
+
+
+def test_a_budget_holds_lost_good_mail_and_is_saved():
+    good, lost = MAIL["label"][1_000:] == "ham", []
+    for model in (Classifier(), Classifier(max_false_positives=0.005)):
+        answers = scenarios.prequential(model, MAIL)[1_000:]
+        lost.append((answers[good] != "ham").mean())
+    assert lost[1] <= 0.0075 < lost[0]
+    assert (answers[~good] == "spam").mean() > 0.6
+    budget = Classifier.from_bytes(model.to_bytes()).report().budget
+    assert budget.rate == pytest.approx(lost[1], abs=0.004)
+
+
+def test_with_few_good_labels_the_rate_is_not_measurable():
+    assert taught_table(MAIL[:200], max_false_positives=0.005).report().budget.rate is None
+    with pytest.raises(ConfigError, match="max_false_positives"):
+        Classifier(max_false_positives=5)
+
+
+def test_reasons_name_the_word_and_the_field_that_decide():
+    rng, records, labels = np.random.default_rng(0), [], []
+    for _ in range(600):
+        labels.append(str(rng.choice(["ham", "spam"])))
+        words = [f"w{n}" for n in rng.integers(50, size=8)] + ["Prize"] * (labels[-1] == "spam")
+        records.append({"mail": {"text": " ".join(rng.permutation(words))}, "size": rng.random()})
+    model = Classifier()
+    model.learn_records(records, labels)
+    why = model.explain({"mail": {"text": "w1 w2 w3 a Prize w4 w5 w6 w7"}, "size": 0.5})
+    assert (why.words[0].name, why.fields[0].name, why.votes[0].label) == (
+        "prize",
+        "mail.text",
+        "spam",
+    )
+    assert why.words[0].weight > 1
+    assert sum(vote.weight for vote in why.votes) == pytest.approx(1)
+
+
+def first_errors(model, mail):
+    return (scenarios.prequential(model, mail, batch=20) != mail["label"]).sum()
+
+
+def test_a_related_tenant_borrows_and_a_conflicting_one_does_not():
+    group, new = Group(), MAIL[3_000:3_500]
+    group["old"] = taught_table(MAIL[:3_000])
+    assert first_errors(group["related"], new) < first_errors(Classifier(), new) * 2 / 3
+    opposite = MAIL[4_000:4_500].replace({"label": {"ham": "spam", "spam": "ham"}})
+    assert first_errors(group["opposed"], opposite) <= first_errors(Classifier(), opposite) + 2
+    borrowed = [
+        sum(loan.weight for loan in group[name].report().loans) for name in ("related", "opposed")
+    ]
+    assert borrowed[0] > 0.5 > 0.02 > borrowed[1]
+
+
+def test_sharing_does_not_depend_on_batching_or_reloading():
+    digests = []
+    for step in (70, 7):
+        group = Group()
+        for turn, first in enumerate(range(0, 700, 70)):
+            name = "ab"[turn % 2]
+            for at in range(first, first + 70, step):
+                group[name].learn_records(RECORDS[at : at + step], LABELS[at : at + step])
+            if step == 7:
+                group[name] = Classifier.from_bytes(group[name].to_bytes())
+        digests.append([group[name].digest() for name in "ab"])
+    assert digests[0] == digests[1]
+    served = group["a"].snapshot().borrowing({"b": group["b"].snapshot()})
+    np.testing.assert_array_equal(
+        served.probabilities(RECORDS[:9]), group["a"].probabilities(RECORDS[:9])
+    )
+
+
+def test_the_anatomy_tells_each_life_and_the_shared_errors():
+    model = taught_table(numeric(8_000))
+    (anatomy,), members = model.anatomy(), model.report().members
+    living = [life for life in anatomy.lives if not life.retired]
+    assert [life.id for life in living] == [member.id for member in members] == list(anatomy.ids)
+    assert len(living) < len(anatomy.lives)
+    voting = [life.id for life in living if life.stretches[-1].state in ("voting", "recalled")]
+    assert voting == list(anatomy.voters)
+    errors = [member.error for member in members]
+    np.testing.assert_allclose(np.diagonal(anatomy.shared_errors), errors, atol=1e-4)
