@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import resource
 import sys
 from collections.abc import Callable, Iterator
@@ -12,7 +11,15 @@ from pathlib import Path
 from typing import Any, cast
 
 from billhook.cli.flags import add_config_flag, add_flags, settings_from
-from billhook.cli.reading import Rejections, add_file_arguments, at_least, reading, say
+from billhook.cli.reading import (
+    Rejections,
+    add_file_arguments,
+    at_least,
+    input_name,
+    input_paths,
+    reading,
+    say,
+)
 from billhook.core.settings import ModelSettings
 from billhook.core.warmup import compile_kernels, kernels_cached
 from billhook.daemon.settings import Settings
@@ -56,16 +63,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     settings, chart = settings_from(arguments), _chart_path(arguments)
-    if arguments.compare and os.path.exists(arguments.file) and not os.path.isfile(arguments.file):
+    paths = map(Path, input_paths(arguments))
+    if arguments.compare and any(p.exists() and not (p.is_file() or p.is_dir()) for p in paths):
         raise ConfigError("--compare reads the file once for each model, so it cannot read a pipe")
     trial = _Trial(arguments, settings)
     runs = {"billhook": trial.run_model()}
-    result = _result(runs["billhook"], trial.rejections.count, arguments, settings)
+    result = _result(runs["billhook"], trial.rejections, arguments, settings)
     if arguments.compare:
         rivals = _rivals(trial.sample, len(result["classes"]), settings.model.seed)
         runs |= {name: trial.run_peer(name, new) for name, new in rivals.items()}
         result["compare"] = {name: figures(runs[name]) for name in rivals}
-    result["chart"] = chart and _write_chart(chart, arguments.file, runs, result["drifts"])
+    result["chart"] = chart and _write_chart(chart, input_name(arguments), runs, result["drifts"])
     text = json.dumps(result) if arguments.json else as_text(result)
     encoding = sys.stdout.encoding or "utf-8"  # A label may not fit the terminal's.
     print(text.encode(encoding, "backslashreplace").decode(encoding))
@@ -77,7 +85,7 @@ class _Trial:
 
     def __init__(self, arguments: argparse.Namespace, settings: Settings) -> None:
         self._arguments, self._settings = arguments, settings
-        self.rejections = Rejections(arguments.file)
+        self.rejections = Rejections(input_name(arguments))
         self.sample = Block([], [])
 
     def run_model(self) -> Run:
@@ -88,13 +96,13 @@ class _Trial:
             raise BadRecord(f"the label field {self._settings.layout.label!r}: {error}") from None
         if not run.scores.scored:
             raise BillhookError(
-                f"{self._arguments.file} has {run.records:,} usable records, and scoring starts "
-                f"after {WARM_UP} plus the delay of {self._arguments.delay:,}"
+                f"{input_name(self._arguments)} has {run.records:,} usable records, "
+                f"and scoring starts after {WARM_UP} plus the delay of {self._arguments.delay:,}"
             )
         return run
 
     def run_peer(self, name: str, new: Callable[[], Learner]) -> Run:
-        return self._run(name, new, Rejections(self._arguments.file, quiet=True))
+        return self._run(name, new, Rejections(input_name(self._arguments), quiet=True))
 
     def _run(
         self, name: str, new: Callable[[], Learner], rejections: Rejections, **more: Any
@@ -132,14 +140,15 @@ def _rivals(sample: Block, n_classes: int, seed: int) -> dict[str, Callable[[], 
 
 
 def _result(
-    run: Run, rejected: int, arguments: argparse.Namespace, settings: Settings
+    run: Run, rejections: Rejections, arguments: argparse.Namespace, settings: Settings
 ) -> dict[str, Any]:
     models = cast(list[Model], list(run.learners.values()))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "records": run.records,
         "scored": run.scores.scored,
-        "rejected": rejected,
+        "rejected": rejections.count,
+        "skipped": rejections.skipped,
         "tenants": len(models),
         "batch": arguments.batch,
         "delay": arguments.delay,
@@ -153,7 +162,7 @@ def _result(
 
 def _chart_path(arguments: argparse.Namespace) -> str | None:
     if arguments.chart is None:
-        name = Path(Path(arguments.file).name.removesuffix(".gz")).stem
+        name = Path(Path(input_name(arguments)).name.removesuffix(".gz")).stem
         return None if arguments.json else f"{name}-error.png"
     path = Path(arguments.chart)
     if arguments.chart and path.suffix.lower() not in (".png", ".svg", ".pdf"):

@@ -1,4 +1,4 @@
-"""Flags for commands that take only some of the daemon's settings."""
+"""Flags for the daemon's settings, of which most commands take only some."""
 
 import argparse
 import os
@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import Field
 from typing import Any
 
-from billhook.cli.run import _flag
 from billhook.daemon.settings import Settings, all_settings, load_settings
 
 
@@ -15,6 +14,17 @@ def add_flags(parser: argparse.ArgumentParser, title: str, settings: Iterable[Fi
     for setting in settings:
         if not setting.metadata.get("secret"):  # Other users can read a command line.
             group.add_argument(f"--{setting.name.replace('_', '-')}", **_flag(setting))
+
+
+def _flag(setting: Field[Any]) -> dict[str, Any]:
+    text, choices = setting.metadata["help"], setting.metadata["choices"]
+    if setting.default is False:
+        return {"help": text, "action": "store_true", "default": None}
+    if setting.metadata.get("many"):
+        return {"help": f"{text}; repeat it, or use commas", "action": "append", "metavar": "NAME"}
+    text += f": {', '.join(choices)}" if choices else ""
+    text += f" (default: {setting.default})" if setting.default != "" else ""
+    return {"help": text, "metavar": "N" if isinstance(setting.default, int | float) else "TEXT"}
 
 
 def add_config_flag(parser: argparse.ArgumentParser) -> None:

@@ -4,25 +4,51 @@ import argparse
 import math
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import fields
+from pathlib import Path
 
 from tqdm import tqdm
 
 from billhook.cli.flags import add_flags
 from billhook.connectors.records import Layout
-from billhook.connectors.sources import BadFile, FileOptions, Source, open_source
+from billhook.connectors.sources import (
+    BadFile,
+    FileOptions,
+    Mailbox,
+    Source,
+    mail_source,
+    open_source,
+)
+from billhook.errors import ConfigError
 
 _REJECTIONS_SHOWN = 20
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="CSV, JSON Lines or Parquet, plain or gzipped")
+    kinds = "CSV, JSON Lines, Parquet or mbox, plain or gzipped, or a folder of mail"
+    parser.add_argument("file", nargs="?", help=kinds)
+    for label in ("ham", "spam"):
+        text = f"mbox, Maildir or folder of {label}, in place of the file; repeat it for several"
+        parser.add_argument(f"--{label}", action="append", default=[], metavar="MAILBOX", help=text)
     parser.add_argument(
         "--shuffle", action="store_true", help="mix the whole file first, as --seed decides"
     )
     add_flags(parser, "file", fields(FileOptions))
-    add_flags(parser, "records", [f for f in fields(Layout) if f.name != "schema_registry"])
+    kafka_only = ("schema_registry", "content_type")
+    add_flags(parser, "records", [f for f in fields(Layout) if f.name not in kafka_only])
+
+
+def input_paths(arguments: argparse.Namespace) -> list[str]:
+    mailboxes = arguments.ham + arguments.spam
+    if bool(mailboxes) == bool(arguments.file) or (mailboxes and arguments.label_as):
+        raise ConfigError("give either one file or folder, or mailboxes with --ham and --spam")
+    return mailboxes or [arguments.file]
+
+
+def input_name(arguments: argparse.Namespace) -> str:
+    paths = input_paths(arguments)
+    return paths[0] if len(paths) == 1 else "mail"
 
 
 def at_least(least: float, kind: type = int) -> Callable[[str], float]:
@@ -43,6 +69,8 @@ class Rejections:
 
     def __init__(self, path: str, *, quiet: bool = False) -> None:
         self.count = 0
+        self.skipped = 0
+        """Files among the mail that are not mail. They are no failure."""
         self._path, self._quiet = path, quiet
 
     def __call__(self, line: int, reason: str) -> None:
@@ -55,16 +83,26 @@ class Rejections:
             say("further rejected records are only counted")
 
 
+def _open(
+    arguments: argparse.Namespace, layout: Layout, rejections: Rejections
+) -> AbstractContextManager[Source]:
+    given = {f.name: getattr(arguments, f.name) for f in fields(FileOptions)}
+    options = FileOptions(**{name: value for name, value in given.items() if value is not None})
+    if arguments.file:
+        return open_source(arguments.file, layout, options, rejections)
+    labelled = {"ham": arguments.ham, "spam": arguments.spam}
+    mailboxes = [Mailbox(Path(path), label) for label in labelled for path in labelled[label]]
+    return nullcontext(mail_source(mailboxes, layout, options, rejections))
+
+
 @contextmanager
 def reading(
     arguments: argparse.Namespace, layout: Layout, rejections: Rejections, title: str
 ) -> Iterator[tuple[Source, Callable[[int], None]]]:
     """Open the file. Yields it, and a function that moves the bar on by some records."""
-    given = {f.name: getattr(arguments, f.name) for f in fields(FileOptions)}
-    options = FileOptions(**{name: value for name, value in given.items() if value is not None})
     form = "{desc}: {percentage:3.0f}%|{bar}| {n:,} records [{elapsed}<{remaining}]"
     with (
-        open_source(arguments.file, layout, options, rejections) as source,
+        _open(arguments, layout, rejections) as source,
         tqdm(desc=title, total=1, bar_format=form, disable=None, leave=False) as bar,
     ):
         done = 0
@@ -76,6 +114,7 @@ def reading(
             bar.update(records)
 
         yield source, advance
+        rejections.skipped = source.skipped
         if not done:
             raise BadFile(
                 f"no record has a label in the field {layout.label!r} and can be used; see --label"

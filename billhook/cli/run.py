@@ -2,9 +2,8 @@
 
 import argparse
 import os
-from dataclasses import Field
-from typing import Any
 
+from billhook.cli.flags import add_flags
 from billhook.daemon.settings import all_settings, load_settings
 
 
@@ -15,21 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--config", metavar="FILE", help="TOML file of settings")
     for title, settings in all_settings().items():
-        group = parser.add_argument_group(title)
-        for setting in settings:
-            if not setting.metadata.get("secret"):  # Other users can read a command line.
-                group.add_argument(f"--{setting.name.replace('_', '-')}", **_flag(setting))
-
-
-def _flag(setting: Field[Any]) -> dict[str, Any]:
-    text, choices = setting.metadata["help"], setting.metadata["choices"]
-    if setting.default is False:
-        return {"help": text, "action": "store_true", "default": None}
-    if setting.metadata.get("many"):
-        return {"help": f"{text}; repeat it, or use commas", "action": "append", "metavar": "NAME"}
-    text += f": {', '.join(choices)}" if choices else ""
-    text += f" (default: {setting.default})" if setting.default != "" else ""
-    return {"help": text, "metavar": "N" if isinstance(setting.default, int | float) else "TEXT"}
+        add_flags(parser, title, settings)
 
 
 def execute(arguments: argparse.Namespace) -> None:

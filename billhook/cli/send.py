@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import fields
 
 from billhook.cli.flags import add_config_flag, add_flags, settings_from
-from billhook.cli.reading import Rejections, add_file_arguments, at_least, reading, say
+from billhook.cli.reading import Rejections, add_file_arguments, at_least, input_name, reading, say
 from billhook.connectors.files import numbered_records
 from billhook.connectors.jsontext import to_json
 from billhook.connectors.kafka_access import KafkaAccess
@@ -52,7 +52,7 @@ def execute(arguments: argparse.Namespace) -> int:
     settings = settings_from(arguments)
     if not arguments.url and len(settings.topics) != 1:
         raise ConfigError("give --url URL, or --kafka HOST:PORT and one --topic NAME")
-    wire, rejections, sent = _wire_layout(arguments, settings), Rejections(arguments.file), 0
+    wire, rejections, sent = _wire_layout(arguments, settings), Rejections(input_name(arguments)), 0
     seed = settings.model.seed if arguments.shuffle else None
     try:
         with (
@@ -69,7 +69,8 @@ def execute(arguments: argparse.Namespace) -> int:
         if sent:
             say(f"stopped after {sent:,} confirmed records; the batch after them may have arrived")
         raise
-    print(f"sent {sent:,} records; {rejections.count:,} rejected")
+    skipped = f"; {rejections.skipped:,} skipped as not mail" if rejections.skipped else ""
+    print(f"sent {sent:,} records; {rejections.count:,} rejected{skipped}")
     return 1 if rejections.count else 0
 
 

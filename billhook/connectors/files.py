@@ -1,4 +1,4 @@
-"""Records from CSV, JSON Lines and Parquet files, plain or gzipped, as a stream."""
+"""Records from CSV, JSON Lines, Parquet and mail files, plain or gzipped, as a stream."""
 
 import random
 import re
@@ -23,6 +23,7 @@ from billhook.connectors.jsontext import (
     parse_record,
     to_json,
 )
+from billhook.connectors.mailboxes import dated_mail
 from billhook.connectors.records import Deleted, Layout, Record, read_record
 from billhook.connectors.sources import (
     BadFile,
@@ -42,7 +43,7 @@ _PARQUET_CELLS = 200_000
 _ARRAY_OF_RECORDS = re.compile(rb"\s*\[\s*(\{|$)")
 
 Numbered = tuple[int, Record]
-"""A record and its line (in Parquet or a JSON array, its row), counted from 1."""
+"""A record and its line (in Parquet or a JSON array, its row; in mail, its place), from 1."""
 
 
 def read_records(
@@ -87,18 +88,27 @@ def labelled_records(objects: Iterable[tuple[int, Any]], source: Source) -> Iter
 
 
 def _shuffled(records: Iterable[Numbered], seed: int, source: Source) -> Iterator[Numbered]:
-    """Shuffle the whole stream. SQLite sorts in a temporary file, so memory stays bounded."""
     draw = random.Random(seed).random
+    for line, *record in _sorted(((draw(), (line, *record)) for line, record in records), source):
+        yield line, Record(*record)
+
+
+def _sorted(placed: Iterable[tuple[float, Any]], source: Source) -> Iterator[Any]:
+    """Order JSON values by place. SQLite sorts in a temporary file, so memory stays bounded."""
     with closing(sqlite3.connect("", check_same_thread=False)) as spool:
-        spool.execute("CREATE TABLE records (place REAL, line INTEGER, record BLOB)")
-        rows = ((draw(), line, to_json(tuple(record))) for line, record in records)
+        spool.execute("CREATE TABLE items (place REAL, item BLOB)")
+        rows = ((place, to_json(item)) for place, item in placed)
         try:
-            total = spool.executemany("INSERT INTO records VALUES (?, ?, ?)", rows).rowcount
-            mixed = spool.execute("SELECT line, record FROM records ORDER BY place")
-            for line, record in source.counted(mixed, total):
-                yield line, Record(*orjson.loads(record))
+            total = spool.executemany("INSERT INTO items VALUES (?, ?)", rows).rowcount
+            ordered = spool.execute("SELECT item FROM items ORDER BY place, rowid")
+            for (item,) in source.counted(ordered, total):
+                yield orjson.loads(item)
         except sqlite3.OperationalError as error:
-            raise BadFile(f"cannot shuffle in the temporary folder (TMPDIR): {error}") from None
+            raise BadFile(f"cannot sort in the temporary folder (TMPDIR): {error}") from None
+
+
+def _mail_objects(source: Source) -> Iterator[tuple[int, Any]]:
+    return enumerate(_sorted(dated_mail(source), source), 1)
 
 
 def _csv_objects(source: Source) -> Iterator[tuple[int, Any]]:
@@ -182,5 +192,6 @@ READERS: dict[str, Callable[[Source], Iterator[tuple[int, Any]]]] = {
     "csv": _csv_objects,
     "jsonl": _json_objects,
     "parquet": _parquet_objects,
+    "mail": _mail_objects,
 }
 """Each yields (line, parsed object). A new format needs one of these and its `SUFFIXES`."""

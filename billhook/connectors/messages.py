@@ -2,6 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,16 +14,33 @@ from billhook.connectors.jsontext import (
     parse_json,
     parse_record,
 )
+from billhook.connectors.mail import mail_features
+from billhook.connectors.mime import MAIL_TYPE
 from billhook.connectors.records import Deleted, Layout, Record, read_record
 from billhook.connectors.registry import Registry, RegistryUnavailable, is_framed
 from billhook.errors import BadRecord
 
-__all__ = ["Decoded", "Decoder", "RegistryUnavailable"]
+__all__ = ["Decoded", "Decoder", "Envelope", "RegistryUnavailable", "envelope_of"]
 
 MAX_MESSAGE_RECORDS = 100_000
 
 _LINE = re.compile(rb"\S.*")
 _OBJECT_LINE = re.compile(rb"^\{.*\}[ \t\r]*$", re.MULTILINE)
+
+
+Envelope = dict[str, Any]
+"""The label, id and tenant that travel beside a raw mail message."""
+
+
+def envelope_of(content_type: str, given: Mapping[str, Any]) -> Envelope | None:
+    """None unless the content is mail. The id is never the Message-ID, which senders choose.
+
+    >>> envelope_of("Message/RFC822; charset=utf-8", {"label": "spam", "other": "x"})
+    {'label': 'spam'}
+    """
+    if content_type.partition(";")[0].strip().lower() != MAIL_TYPE:
+        return None
+    return {name: given[name] for name in ("label", "id", "tenant") if name in given}
 
 
 @dataclass(slots=True)
@@ -39,7 +57,7 @@ class Decoded:
 
 
 class Decoder:
-    """Reads one record, a JSON array, JSON Lines or a Schema Registry frame. Thread-safe.
+    """Reads one record, a JSON array, JSON Lines, a Schema Registry frame or mail. Thread-safe.
 
     >>> decoded = Decoder(Layout()).decode(b'[{"links": NaN, "label": "ham"}, 7]')
     >>> decoded.records[0][1].features, decoded.rejected
@@ -50,17 +68,33 @@ class Decoder:
         self._layout = layout
         self._registry = Registry(layout.schema_registry) if layout.schema_registry else None
 
-    def decode(self, payload: bytes | None) -> Decoded:
+    def decode(self, payload: bytes | None, envelope: Envelope | None = None) -> Decoded:
         """Raises only `RegistryUnavailable`, after which the same message should be tried again."""
         if not payload:
             return Decoded(skipped=1)
         try:
+            if envelope is not None:
+                return self._decode_mail(payload, envelope)
             text = self._as_json(payload)
             if not text or text == b"null":
                 return Decoded(skipped=1)
             return self._decode_whole(text) or self._decode_pieces(text)
         except BadRecord as error:
             return Decoded(rejected=[(0, str(error), payload)], single=True)
+
+    def kafka_envelope(self, headers: Iterable[tuple[str, bytes | None]]) -> Envelope | None:
+        named = {name.lower(): value for name, value in headers if value}
+        stated = named.get("content-type", b"").decode(errors="replace")
+        return envelope_of(stated or self._layout.content_type, named)
+
+    def _decode_mail(self, payload: bytes, envelope: Envelope) -> Decoded:
+        """The layout's names are not used, or a header of the sender's could name the tenant."""
+        try:
+            given = {k: v.decode() if isinstance(v, bytes) else v for k, v in envelope.items()}
+        except UnicodeDecodeError:
+            raise BadRecord("the label, id or tenant is not valid UTF-8") from None
+        features = mail_features(payload, self._layout.mail_headers)
+        return Decoded([(0, read_record(features | given, Layout()))], single=True)
 
     def _as_json(self, payload: bytes) -> bytes:
         """Each format that is not JSON is turned into JSON here."""

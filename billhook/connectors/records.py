@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from billhook.connectors.jsontext import parse_json
+from billhook.connectors.mime import MAIL_TYPE
 from billhook.core.features import check_features
 from billhook.core.labels import Label, check_label, check_weight
 from billhook.errors import BadRecord, ConfigError
@@ -11,6 +12,7 @@ from billhook.errors import BadRecord, ConfigError
 DEFAULT_TENANT = "default"
 MAX_TENANT_CHARS = 256
 MAX_ID_CHARS = 1024
+JSON_TYPE = "application/json"
 WRAPPERS = ("none", "connect", "debezium")
 
 
@@ -39,6 +41,10 @@ class Layout:
     tenant: str = text_setting("tenant", "field that names the tenant; '' for none")
     sample_weight: str = text_setting("sample_weight", "field that holds the weight; '' for none")
     wrapper: str = text_setting("none", "envelope around each record", choices=WRAPPERS)
+    mail_headers: str = text_setting("", "further headers to read in raw mail, comma-separated")
+    content_type: str = text_setting(
+        JSON_TYPE, "what a Kafka message with no such header holds", choices=(JSON_TYPE, MAIL_TYPE)
+    )
     schema_registry: str = field(
         default="",
         repr=False,  # The URL may hold a password.

@@ -12,10 +12,12 @@ from kafka import KafkaAdminClient, KafkaProducer, errors
 from kafka.admin import ConfigResource
 
 from billhook.connectors.kafka_access import KafkaAccess, connection_failures
+from billhook.connectors.records import JSON_TYPE
 from billhook.errors import BillhookError, ConfigError
 
 _LEARN_PATH = "/v1/learn"
 _USUAL_MESSAGE_BYTES = 2**20
+_KAFKA_HEADERS = [("content-type", JSON_TYPE.encode())]  # The topic's default may be raw mail.
 _LINGER_MS = 10
 _LONGEST_PAUSE_S = 300.0
 
@@ -90,7 +92,9 @@ class KafkaSender:
         try:
             for line, tenant, json in batch:
                 try:
-                    futures.append(self._producer.send(self._topic, json, tenant.encode()))
+                    futures.append(
+                        self._producer.send(self._topic, json, tenant.encode(), _KAFKA_HEADERS)
+                    )
                 except errors.MessageSizeTooLargeError:
                     refused.append((line, "the record is larger than this topic allows"))
             # Not flush(), which fails if the client has had to split a batch.
@@ -138,7 +142,7 @@ class HttpSender:
 
     def _post(self, body: bytes) -> httpx.Response:
         """Wait out 429 for as long as it lasts, and other failures for the timeout."""
-        headers = {"Content-Type": "application/json", "Idempotency-Key": str(uuid.uuid4())}
+        headers = {"Content-Type": JSON_TYPE, "Idempotency-Key": str(uuid.uuid4())}
         deadline, pause_s, told = self._clock() + self._timeout_s, 0.1, False
         while True:
             try:

@@ -4,13 +4,13 @@ import codecs
 import gzip
 import os
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from io import BufferedReader, TextIOWrapper
+from io import BufferedReader, BytesIO, TextIOWrapper
 from pathlib import Path
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, NamedTuple, TypeVar, cast
 
 from billhook.connectors.records import Layout, check_text_settings, text_setting
 from billhook.errors import BillhookError, ConfigError
@@ -21,6 +21,7 @@ SUFFIXES = {
     "csv": (".csv", ".tsv", ".tab", ".txt", ".data"),
     "jsonl": (".jsonl", ".ndjson", ".json"),
     "parquet": (".parquet", ".pq"),
+    "mail": (".mbox", ".mbx", ".eml"),
 }
 DECIMAL_MARKS = {"auto": "", "point": ".", "comma": ","}
 
@@ -35,6 +36,8 @@ class FileOptions:
     encoding: str = text_setting("utf-8", "text encoding of a CSV file, such as cp1252 or utf-16")
     columns: str = text_setting("", "column names, comma-separated, for a CSV with no header")
     decimal: str = text_setting("auto", "decimal mark of a CSV file", choices=tuple(DECIMAL_MARKS))
+    label_as: str = text_setting("", "read the file or folder as raw mail, all with this label")
+    tenant_as: str = text_setting("", "the tenant that raw mail belongs to")
 
     def __post_init__(self) -> None:
         check_text_settings(self)
@@ -42,6 +45,12 @@ class FileOptions:
             "".encode(self.encoding)
         except LookupError:
             raise ConfigError(f"encoding={self.encoding!r} is not a known encoding") from None
+
+
+class Mailbox(NamedTuple):
+    path: Path
+    label: str
+    """Empty if names of folders give the labels."""
 
 
 @dataclass
@@ -57,6 +66,10 @@ class Source:
     """Sets aside the record at a line (in Parquet or a JSON array, a row), with the reason."""
     share_read: Callable[[], float]
     """From 0 to 1. A reader that takes in the whole file first puts its own measure here."""
+    mailboxes: Sequence[Mailbox] = ()
+    """For mail, in place of `stream`."""
+    skipped: int = 0
+    """Files among the mail that are not mail."""
 
     def counted(self, items: Iterable[T], total: int) -> Iterator[T]:
         """Measure progress by `items` from now on."""
@@ -79,22 +92,51 @@ def open_source(
     path: str | Path, layout: Layout, options: FileOptions, reject: Callable[[int, str], None]
 ) -> Iterator[Source]:
     """Open a file, plain or gzipped. Failures to read it leave as a `BadFile` that names it."""
-    try:
+    with _named_failures(path):
+        os.stat(path)
+        is_mail = options.label_as or os.path.isdir(path)
+        kind = options.format
+        if kind == "auto":
+            kind = "mail" if is_mail else _format_of(Path(path))
+        if kind == "mail" or is_mail:
+            yield mail_source([Mailbox(Path(path), options.label_as)], layout, options, reject)
+            return
+        if options.tenant_as:
+            raise ConfigError("--tenant-as is for raw mail; --tenant names a record's field")
         with open(path, "rb") as raw:
             size = os.fstat(raw.fileno()).st_size
             yield Source(
-                _decompressed(raw),
-                _format_of(Path(path)) if options.format == "auto" else options.format,
+                decompressed(raw),
+                kind,
                 layout,
                 options,
                 reject,
                 lambda: raw.tell() / size if size and raw.seekable() else 0.0,
             )
+
+
+def mail_source(
+    mailboxes: Sequence[Mailbox],
+    layout: Layout,
+    options: FileOptions,
+    reject: Callable[[int, str], None],
+) -> Source:
+    if options.format not in ("auto", "mail"):
+        raise ConfigError(f"folders and labelled mailboxes hold mail, not {options.format}")
+    # A message has no reserved fields of its own for the layout to point at.
+    standard = Layout(mail_headers=layout.mail_headers)
+    return Source(BytesIO(), "mail", standard, options, reject, lambda: 0.0, mailboxes)
+
+
+@contextmanager
+def _named_failures(path: str | Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, EOFError, UnicodeError, zlib.error, BadFile) as error:
         raise BadFile(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _decompressed(raw: BufferedReader) -> IO[bytes]:
+def decompressed(raw: BufferedReader) -> IO[bytes]:
     # Not by name: pandas calls plain Parquet with gzipped pages ".parquet.gz".
     return cast(IO[bytes], gzip.open(raw)) if raw.peek(2).startswith(b"\x1f\x8b") else raw
 

@@ -1,5 +1,6 @@
 """The HTTP routes. docs/http.md describes them."""
 
+from functools import partial
 from importlib.metadata import version
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import ClientDisconnect
 
 from billhook.connectors.log import Unavailable
+from billhook.connectors.messages import Envelope, envelope_of
 from billhook.core.report import Report
 from billhook.daemon import operations, page, schemas
 from billhook.daemon.bodies import PRIVATE, Lane, json_response
@@ -54,6 +56,10 @@ def _require_kernels(daemon: Daemon) -> None:
         raise Unavailable("the daemon is starting")
 
 
+def _envelope(request: Request) -> Envelope | None:
+    return envelope_of(request.headers.get("content-type", ""), request.query_params)
+
+
 def _add_records(router: APIRouter, daemon: Daemon, writes: Lane) -> None:
     predictions = Lane(8, daemon.settings.max_request_mb)
 
@@ -62,16 +68,16 @@ def _add_records(router: APIRouter, daemon: Daemon, writes: Lane) -> None:
         """Log labelled records. The answer comes once the accepted ones are durable."""
 
         def work(body: bytes) -> Response:
-            batch = daemon.learn(body, idempotency_key)
+            batch = daemon.learn(body, idempotency_key, _envelope(request))
             refused = sorted((each.item, each.reason) for each in batch.refused)
             rejected = [{"index": index, "reason": reason} for index, reason in refused]
             return json_response({"accepted": len(batch.rows), "rejected": rejected})
 
         return await writes.run(request, work)
 
-    def answer(body: bytes) -> Response:
+    def answer(envelope: Envelope | None, body: bytes) -> Response:
         _require_kernels(daemon)
-        decoded = daemon.decoder.decode(body)
+        decoded = daemon.decoder.decode(body, envelope)
         answers = predict(daemon.shards, decoded)
         if not answers and decoded.skipped:
             raise BadRecord("the request holds no record")
@@ -84,7 +90,7 @@ def _add_records(router: APIRouter, daemon: Daemon, writes: Lane) -> None:
     @router.post("/v1/predict", response_model=shape, openapi_extra=schemas.RECORDS)
     async def predict_records(request: Request) -> Response:
         """Answer a record with an object, and an array or several lines with an array."""
-        return await predictions.run(request, answer)
+        return await predictions.run(request, partial(answer, _envelope(request)))
 
 
 def _add_models(router: APIRouter, daemon: Daemon, writes: Lane) -> None:

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from billhook.connectors.kafka_cluster import Cluster
 from billhook.connectors.kafka_state import GroupSettings, KafkaState
 from billhook.connectors.log import Unavailable
-from billhook.connectors.messages import Decoded, Decoder
+from billhook.connectors.messages import Decoded, Decoder, Envelope
 from billhook.connectors.records import Record
 from billhook.connectors.sqlite_state import SqliteState
 from billhook.connectors.state import State
@@ -114,13 +114,16 @@ class Daemon:
         workers = [worker.problem for worker in self._workers if worker.problem]
         return self.state.problems() + self.shards.problems() + workers
 
-    def learn(self, body: bytes, idempotency_key: str = "") -> Batch:
+    def learn(
+        self, body: bytes, idempotency_key: str = "", envelope: Envelope | None = None
+    ) -> Batch:
         """Log a request's records durably. Raises `Full` or `Unavailable`."""
         if not self.intake.has_room(1):  # Refuse before paying to decode.
             raise Full
         batch = Batch()
-        self.intake.collect(batch, self.decoder.decode(body), "http", None)
-        self.intake.commit(batch, token_of(idempotency_key.encode(), body) * bool(idempotency_key))
+        self.intake.collect(batch, self.decoder.decode(body, envelope), "http", None)
+        key = idempotency_key if envelope is None else repr((idempotency_key, envelope))
+        self.intake.commit(batch, token_of(key.encode(), body) * bool(idempotency_key))
         return batch
 
     def submit(self, records: Iterable[Record]) -> Batch:

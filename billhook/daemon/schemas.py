@@ -20,8 +20,14 @@ RECORDS = body_of(
     {
         "application/json": {"anyOf": [_RECORD, {"type": "array", "items": _RECORD}]},
         "application/x-ndjson": {"type": "string"},
+        "message/rfc822": {"type": "string", "format": "binary"},
     }
-)
+) | {
+    "parameters": [
+        {"name": name, "in": "query", "description": "For raw mail.", "schema": {"type": "string"}}
+        for name in ("label", "id", "tenant")
+    ]
+}
 MODEL = body_of({"application/octet-stream": {"type": "string", "format": "binary"}})
 
 

@@ -71,7 +71,10 @@ class Source:
         messages, taken = reader.poll(), 0
         for message in messages:
             source = _source_name(message.topic, message.partition)
-            collect(batch, decode(message.value), source, message.offset, message.value)
+            envelope = self._decoder.kafka_envelope(message.headers)
+            # A letter keeps no headers, so mail is set aside as a record, which can be resent.
+            whole = message.value if envelope is None else b""
+            collect(batch, decode(message.value, envelope), source, message.offset, whole)
             taken += 1
             if len(batch.rows) + len(batch.refused) >= BATCH_RECORDS:
                 break

@@ -1,0 +1,123 @@
+"""`billhook classify`: ask a running daemon about the mail message on standard input.
+
+A mail server starts this once for every message, so it loads only the standard library.
+"""
+
+import argparse
+import json
+import os
+import re
+import sys
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from billhook.connectors.mime import MAIL_TYPE, MAX_RAW_BYTES
+
+SPAM, NOT_SPAM, UNSURE, TRY_LATER = 0, 1, 2, os.EX_TEMPFAIL
+HEADER = b"X-Billhook"
+
+_FORGED = re.compile(rb"^%s[ \t]*:.*\n?(?:[ \t].*\n?)*" % HEADER, re.IGNORECASE | re.MULTILINE)
+# Lines that start with a space would otherwise continue the verdict.
+_BEFORE_HEADERS = re.compile(rb"(?:From .*\n)?(?:[ \t].*\n)*")
+_NEVER_ANSWERED = (400, 413)
+"""Statuses that blame the message. Trying later would only end in a bounce."""
+
+
+class _Unanswered(Exception):
+    pass
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Exit status: 0 spam, 1 not spam, 2 no verdict, 75 try again later. "
+        "With --pass-through: 0, or 75. BILLHOOK_TOKEN, if set, is sent as a bearer token."
+    )
+    add = parser.add_argument
+    add("--url", default="http://127.0.0.1:8000", help="the daemon (default: %(default)s)")
+    add("--tenant", metavar="NAME", help="whose model to ask (default: default)")
+    add("--id", help="an id that the sender cannot choose, such as the queue id")
+    add("-p", "--pass-through", action="store_true", help="write the message, with X-Billhook")
+    add("--spam-label", default="spam", metavar="LABEL", help="label that exits 0 (default: spam)")
+    add("--timeout", type=float, default=30, metavar="SECONDS", help="wait for it (default: 30)")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    raw = sys.stdin.buffer.read()
+    try:
+        verdict, status = _judge(_ask(raw[:MAX_RAW_BYTES], arguments), arguments.spam_label)
+    except (OSError, HTTPException, ValueError, _Unanswered) as error:
+        print(f"billhook: no answer from the daemon: {error}", file=sys.stderr)
+        verdict, status = "unsure", TRY_LATER
+    # Written even on failure: in a pipeline, the next program would deliver an empty message.
+    output = with_verdict(raw, verdict) if arguments.pass_through else f"{verdict}\n".encode()
+    try:
+        sys.stdout.buffer.write(output)
+        sys.stdout.buffer.flush()
+    except OSError:
+        return TRY_LATER
+    return 0 if arguments.pass_through and status != TRY_LATER else status
+
+
+def _ask(raw: bytes, arguments: argparse.Namespace) -> dict[str, Any]:
+    url = urlsplit(arguments.url if "://" in arguments.url else f"http://{arguments.url}")
+    if url.scheme not in ("http", "https") or not url.hostname:
+        raise _Unanswered("--url must be an address such as http://127.0.0.1:8000")
+    given = {"tenant": arguments.tenant, "id": arguments.id}
+    query = urlencode({name: value for name, value in given.items() if value})
+    headers = {"Content-Type": MAIL_TYPE}
+    if token := os.environ.get("BILLHOOK_TOKEN", "").strip():
+        headers["Authorization"] = f"Bearer {token}"
+    connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
+    with closing(connect(url.hostname, url.port, timeout=arguments.timeout)) as connection:
+        connection.request("POST", f"{url.path.rstrip('/')}/v1/predict?{query}", raw, headers)
+        response = connection.getresponse()
+        status, body = response.status, response.read()
+    said = f"it answered {status}: {body[:200].decode(errors='replace')!r}"
+    if status in _NEVER_ANSWERED:
+        return {"label": None, "reason": said}
+    answer = json.loads(body) if status == 200 else None
+    if not isinstance(answer, dict) or "label" not in answer:
+        raise _Unanswered(said)
+    return answer
+
+
+def _judge(answer: dict[str, Any], spam_label: str) -> tuple[str, int]:
+    """The daemon's `label` decides, even where another class is likelier."""
+    if answer["label"] is None:
+        return _unsure(answer.get("reason", "the model has no answer"))
+    label, spam = _key(answer["label"]), _key(spam_label)
+    chances = {_key(name): chance for name, chance in answer.get("probabilities", {}).items()}
+    if len(chances) < 2:
+        return _unsure("the model has learned only one class")
+    if spam not in chances:
+        return _unsure(f"the model has no class {spam_label!r}; see --spam-label")
+    verdict = f"{quote(label)}; spam-probability={chances[spam]:.4f}"
+    return verdict, SPAM if label == spam else NOT_SPAM
+
+
+def _key(label: Any) -> str:
+    return str(label).strip().casefold()
+
+
+def _unsure(reason: str) -> tuple[str, int]:
+    print(f"billhook: no verdict: {reason}", file=sys.stderr)
+    return "unsure", UNSURE
+
+
+def with_verdict(raw: bytes, verdict: str) -> bytes:
+    r"""Put the verdict first among the headers, in place of any that the sender wrote.
+
+    >>> with_verdict(b"To: a\nx-billhook: ham\n\nX-Billhook: text\n", "spam")
+    b'X-Billhook: spam\nTo: a\n\nX-Billhook: text\n'
+    """
+    before = _BEFORE_HEADERS.match(raw)
+    assert before
+    message = raw[before.end() :]
+    crlf = message[: message.find(b"\n") + 1].endswith(b"\r\n")
+    # Among LF lines, a lone CR does not end the headers for every reader.
+    blank = re.search(rb"^\r?\n" if crlf else rb"^\n", message, re.MULTILINE)
+    end = blank.start() if blank else len(message)
+    line = b"%s: %s%s" % (HEADER, verdict.encode(), b"\r\n" if crlf else b"\n")
+    return before[0] + line + _FORGED.sub(b"", message[:end]) + message[end:]
