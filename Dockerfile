@@ -19,4 +19,5 @@ WORKDIR /var/lib/billhook
 RUN ["python", "-c", "from billhook.core.warmup import compile_kernels; compile_kernels()"]
 EXPOSE 8000
 ENTRYPOINT ["billhook"]
+# This starts only with a token or BILLHOOK_NO_AUTH=true: see docs/access.md.
 CMD ["run", "--host", "0.0.0.0"]

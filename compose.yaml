@@ -11,6 +11,9 @@ x-daemon: &daemon
   <<: *billhook
   environment:
     BILLHOOK_HOST: 0.0.0.0
+    # Only this stack and, through 127.0.0.1, this machine reach the daemons. Before publishing a
+    # port any wider, put tokens in place of this line: see docs/access.md.
+    BILLHOOK_NO_AUTH: "true"
     BILLHOOK_KAFKA: kafka:19092
     BILLHOOK_TOPIC: mail
     # BILLHOOK_SPECIALISTS=3 docker compose up turns GDL on.

@@ -13,7 +13,9 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
+from billhook.connectors.bearer import bearer_header
 from billhook.connectors.mime import MAIL_TYPE, MAX_RAW_BYTES
+from billhook.errors import ConfigError
 
 SPAM, NOT_SPAM, UNSURE, TRY_LATER = 0, 1, 2, os.EX_TEMPFAIL
 HEADER = b"X-Billhook"
@@ -47,7 +49,7 @@ def execute(arguments: argparse.Namespace) -> int:
     raw = sys.stdin.buffer.read()
     try:
         verdict, status = _judge(_ask(raw[:MAX_RAW_BYTES], arguments), arguments.spam_label)
-    except (OSError, HTTPException, ValueError, _Unanswered) as error:
+    except (OSError, HTTPException, ValueError, ConfigError, _Unanswered) as error:
         print(f"billhook: no answer from the daemon: {error}", file=sys.stderr)
         verdict, status = "unsure", TRY_LATER
     # Written even on failure: in a pipeline, the next program would deliver an empty message.
@@ -66,9 +68,7 @@ def _ask(raw: bytes, arguments: argparse.Namespace) -> dict[str, Any]:
         raise _Unanswered("--url must be an address such as http://127.0.0.1:8000")
     given = {"tenant": arguments.tenant, "id": arguments.id}
     query = urlencode({name: value for name, value in given.items() if value})
-    headers = {"Content-Type": MAIL_TYPE}
-    if token := os.environ.get("BILLHOOK_TOKEN", "").strip():
-        headers["Authorization"] = f"Bearer {token}"
+    headers = {"Content-Type": MAIL_TYPE} | bearer_header()
     connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
     with closing(connect(url.hostname, url.port, timeout=arguments.timeout)) as connection:
         connection.request("POST", f"{url.path.rstrip('/')}/v1/predict?{query}", raw, headers)

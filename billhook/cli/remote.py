@@ -6,6 +6,7 @@ from typing import Any
 
 import httpx
 
+from billhook.connectors.bearer import bearer_header
 from billhook.errors import BillhookError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -23,7 +24,7 @@ def _client() -> httpx.Client:
 def ask(url: str, method: str, path: str, **options: Any) -> httpx.Response:
     root = (url if "://" in url else f"http://{url}").rstrip("/")
     try:
-        response = _client().request(method, root + path, **options)
+        response = _client().request(method, root + path, headers=bearer_header(), **options)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise BillhookError(f"the daemon did not answer ({error}); check --url") from None
     if response.is_success:

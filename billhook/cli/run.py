@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> None:
     flags = {key: value for key, value in vars(arguments).items() if key != "execute"}
     settings = load_settings(flags | {"config": None}, os.environ, arguments.config)
+    _ = settings.keys  # Refuse an unguarded port before any state is opened.
 
     # Imported late, so that a wrong setting is reported before numba and River have loaded.
     from billhook.daemon.app import create_app

@@ -14,6 +14,17 @@ from billhook.errors import ConfigError
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
+def read_secret(settings: object, name: str) -> str:
+    """Return the setting `name`, or else the text of the file that `name`_file names."""
+    value, path = getattr(settings, name), getattr(settings, f"{name}_file")
+    if value and path:
+        raise ConfigError(f"set only one of {name} and {name}_file")
+    try:
+        return Path(path).read_text("utf-8-sig").rstrip("\r\n") if path else value
+    except (OSError, UnicodeError):
+        raise ConfigError(f"{name}_file={path!r} cannot be read as text") from None
+
+
 @dataclass(frozen=True)
 class KafkaAccess:
     """Fields whose metadata says `secret` must not be offered as flags."""
@@ -65,7 +76,7 @@ class KafkaAccess:
             protocol = f"SASL_{protocol}"
             options["sasl_mechanism"] = self.kafka_sasl_mechanism
             options["sasl_plain_username"] = self.kafka_username
-            options["sasl_plain_password"] = self._secret("kafka_password")
+            options["sasl_plain_password"] = read_secret(self, "kafka_password")
             # At DEBUG, kafka-python logs its options and every byte it sends, password included.
             log = logging.getLogger("kafka")
             log.setLevel(max(logging.INFO, log.getEffectiveLevel()))
@@ -74,15 +85,6 @@ class KafkaAccess:
     def _servers(self) -> list[str]:
         return self.kafka.replace(",", " ").split()
 
-    def _secret(self, name: str) -> str:
-        value, path = getattr(self, name), getattr(self, f"{name}_file")
-        if value and path:
-            raise ConfigError(f"set only one of {name} and {name}_file")
-        try:
-            return Path(path).read_text("utf-8-sig").rstrip("\r\n") if path else value
-        except (OSError, UnicodeError):
-            raise ConfigError(f"{name}_file={path!r} cannot be read as text") from None
-
     def _tls_context(self) -> ssl.SSLContext:
         try:
             context = ssl.create_default_context(cafile=self.kafka_ca_file or None)
@@ -90,7 +92,7 @@ class KafkaAccess:
             raise ConfigError(f"kafka_ca_file={self.kafka_ca_file!r}: {error.strerror}") from None
         if self.kafka_cert_file:
             # A password, even an empty one, keeps OpenSSL from prompting on the terminal.
-            password = self._secret("kafka_key_password")
+            password = read_secret(self, "kafka_key_password")
             try:
                 context.load_cert_chain(self.kafka_cert_file, self.kafka_key_file or None, password)
             except OSError as error:

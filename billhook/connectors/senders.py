@@ -11,6 +11,7 @@ import httpx
 from kafka import KafkaAdminClient, KafkaProducer, errors
 from kafka.admin import ConfigResource
 
+from billhook.connectors.bearer import bearer_header
 from billhook.connectors.kafka_access import KafkaAccess, connection_failures
 from billhook.connectors.records import JSON_TYPE
 from billhook.errors import BillhookError, ConfigError
@@ -124,7 +125,7 @@ class HttpSender:
         address = _learn_url(url)
         self._url = address.copy_with(userinfo=b"")
         auth = (address.username, address.password) if address.username else None
-        self._client = httpx.Client(auth=auth, timeout=timeout_s)
+        self._client = httpx.Client(auth=auth, headers=bearer_header(), timeout=timeout_s)
         self._timeout_s, self._notify, self._sleep, self._clock = timeout_s, notify, sleep, clock
 
     def send(self, batch: Sequence[Outgoing]) -> Refused:

@@ -13,8 +13,8 @@ import uvicorn
 from fastapi import FastAPI
 
 from billhook.connectors.worker import explain
+from billhook.daemon.access import is_loopback
 from billhook.daemon.daemon import Daemon
-from billhook.daemon.guard import is_loopback
 from billhook.errors import ConfigError
 
 REPEAT_S = 60.0
@@ -45,7 +45,7 @@ def serve(daemon: Daemon, app: FastAPI, on_listening: Callable[[str], None] | No
             host, port = listener.getsockname()[:2]
             url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
             log.info("listening on %s", url)
-            if not is_loopback(host):
+            if not (daemon.settings.keys.required or is_loopback(host)):
                 log.warning("anyone who can reach this port can read and change the models")
             daemon.start()
             if on_listening:

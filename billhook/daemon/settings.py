@@ -6,12 +6,15 @@ from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from datetime import UTC, datetime
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from billhook.connectors.bearer import TOKEN_VARIABLE
 from billhook.connectors.kafka_access import KafkaAccess
 from billhook.connectors.records import Layout
 from billhook.core.settings import PRESETS, ModelSettings
+from billhook.daemon.access import Access, Keys
 from billhook.errors import ConfigError
 
 PREFIX = "BILLHOOK_"
@@ -57,6 +60,7 @@ class Settings:
     model: ModelSettings = field(default_factory=ModelSettings)
     layout: Layout = field(default_factory=Layout)
     access: KafkaAccess = field(default_factory=KafkaAccess)
+    callers: Access = field(default_factory=Access)
 
     def __post_init__(self) -> None:
         for setting in _fields_of(Settings):
@@ -87,6 +91,11 @@ class Settings:
                 raise ConfigError(f"{setting}={name!r} may hold only letters, digits and . _ -")
         if self.dead_letter_topic in self.topics:
             raise ConfigError("dead_letter_topic must not be an input topic")
+
+    @cached_property
+    def keys(self) -> Keys:
+        """Read on first use, since only a daemon needs them or may open their files."""
+        return Keys(self.callers, self.host)
 
     @property
     def topics(self) -> list[str]:
@@ -119,6 +128,7 @@ def _fields_of(section: type) -> list[Field[Any]]:
 
 
 SECTIONS = {"daemon": Settings, "Kafka": KafkaAccess, "records": Layout, "model": ModelSettings}
+SECTIONS["access"] = Access
 
 
 def all_settings() -> dict[str, list[Field[Any]]]:
@@ -139,6 +149,7 @@ def load_settings(
     """
     variables = dict(environ or {})
     named_file = variables.pop(CONFIG_VARIABLE, None)
+    variables.pop(TOKEN_VARIABLE, None)  # It is for the commands that call a daemon.
     known = {each.name: each for section in all_settings().values() for each in section}
     given = [(key, key, value) for key, value in _read_file(config_file or named_file).items()]
     given += [
@@ -164,6 +175,7 @@ def _assemble(values: dict[str, Any]) -> Settings:
         model=ModelSettings.of(values.get("preset", "default"), **of(ModelSettings)),
         layout=Layout(**of(Layout)),
         access=KafkaAccess(**of(KafkaAccess)),
+        callers=Access(**of(Access)),
         **of(Settings),
     )
 

@@ -208,7 +208,7 @@ def test_a_foreign_page_can_neither_read_nor_post(tmp_path, headers, status):
 
 
 def test_off_loopback_container_names_pass_and_foreign_domains_do_not(tmp_path):
-    with running(tmp_path, host="0.0.0.0") as client:
+    with running(tmp_path, host="0.0.0.0", no_auth=True) as client:
         for host, status in {"billhook:8000": 200, "192.0.2.7": 200, "other.example": 403}.items():
             assert client.get("/healthz", headers={"Host": host}).status_code == status
 

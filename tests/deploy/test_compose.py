@@ -107,6 +107,8 @@ def test_daemons_answer_to_the_names_that_prometheus_and_browsers_use(stack):
         assert status(name, f"{name}:{dict(targets)[name]}") == 200
         assert status(name, "localhost:8000") == 200
         assert status(name, "rebound.example.com:8000") == 403
+        url, page = f"http://{stack.published(name)}/v1/learn", {"Origin": "http://other.example"}
+        assert httpx.post(url, json={}, headers=page, trust_env=False).status_code == 403
 
 
 def test_the_documented_command_streams_a_users_file(stack):
