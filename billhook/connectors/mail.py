@@ -63,7 +63,8 @@ def mail_features(raw: bytes, more_headers: str = "") -> dict[str, Any]:
 
 def _body(parts: list[Part], line: Callable[[str | None], str]) -> dict[str, Any]:
     """Of alternatives, a reader sees the HTML. The plain one may be a decoy."""
-    shown, alternatives, links = [], [], []
+    shown, links = [], []
+    alternatives: list[str] = []
     for part in parts:
         kind = part.get_content_type()
         # A multipart whose boundary is missing or wrong is shown as plain text.

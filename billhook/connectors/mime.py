@@ -20,6 +20,7 @@ MAX_LINES = 100_000
 MAX_PARTS = 500
 MAX_NESTING = 16
 MAX_HEADER_CHARS = 2_048
+MAX_PARAMETERS = 32
 MAX_RAW_BYTES = 2 * MAX_BYTES
 """How much of a stored message is needed, with room for CRLF and mbox escapes."""
 
@@ -54,7 +55,10 @@ class _RawHeaders(Compat32):
     """The modern policies raise on damaged headers that real mail has."""
 
     def header_fetch_parse(self, name: str, value: str) -> str:
-        return value[:MAX_HEADER_CHARS].strip()
+        value = value[:MAX_HEADER_CHARS].strip()
+        if name.lower().startswith("content-"):  # Parameters are split in quadratic time.
+            return ";".join(value.split(";")[: 1 + MAX_PARAMETERS])
+        return value
 
 
 class Part(Message):
