@@ -51,10 +51,10 @@ def test_the_status_follows_the_label_and_the_message_always_passes(
 
 
 def test_tenant_id_and_token_reach_the_daemon(classify, monkeypatch):
-    monkeypatch.setenv("BILLHOOK_TOKEN", "secret")
+    monkeypatch.setenv("BILLHOOK_TOKEN", "s" * 32)
     classify((503, {}), "--tenant", "a&b", "--id", "7")
     assert (classify.request.path, classify.body) == ("/v1/predict?tenant=a%26b&id=7", message())
-    assert classify.request.headers["Authorization"] == "Bearer secret"
+    assert classify.request.headers["Authorization"] == "Bearer " + "s" * 32
 
 
 @pytest.mark.parametrize(
