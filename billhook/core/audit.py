@@ -134,7 +134,7 @@ def _online_members(pool: Pool, n_columns: int, n_classes: int) -> None:
         _below(near.columns, n_columns)
         _below(near.y, n_classes)
         _shaped(near.metric, 3, len(near.columns))
-        _shaped(near.points, -(-len(near.columns) // 4) * 4, len(near.y))
+        _shaped(near.points, -(-len(near.columns) // 4) * 4 + 1, len(near.y))
         _holds(0 <= near.held <= len(near.y) == len(near.w))
     if scorers := pool.scorers:
         n_slots = len(scorers.keys)

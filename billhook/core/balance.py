@@ -60,7 +60,7 @@ class Balance:
         counts = np.bincount(self.y, minlength=len(self.usual))
         # A class that has its share gives only a sample, which reaches further back. A one-sided
         # stretch must not push out the classes that it lacks.
-        share = room // (8 if self.doubt else max(1, np.count_nonzero(counts)))
+        share = room // (8 if self.doubt else max(1, int(np.count_nonzero(counts))))
         fresh = fresh[(counts[y[fresh]] < share) | ((prints[fresh] % 4 == 0) & (not self.doubt))]
         self.messages += [rows.tokens_of(place).copy() for place in fresh]
         self.y = np.concatenate([self.y, y[fresh]])

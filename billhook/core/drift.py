@@ -1,5 +1,6 @@
 """Tell when the error has risen, with River's ADWIN."""
 
+from collections import deque
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,8 +21,8 @@ class DriftWatch:
 
     def __post_init__(self) -> None:
         self._adwin = ADWIN()
-        for wrong in self.inputs.tolist():
-            self._adwin.update(wrong)
+        deque(map(self._adwin.update, self.inputs.tolist()), maxlen=0)
+        self._width = self._adwin.width
 
     def watch(self, wrong: NDArray[np.bool_]) -> tuple[int, bool]:
         """Take a chunk's errors. Return how many rows ago error rose (0 if it did not), and
@@ -29,10 +30,11 @@ class DriftWatch:
         adwin = self._adwin
         self.inputs = np.concatenate([self.inputs, wrong])
         self.since_rise += len(wrong)
-        for error in wrong.tolist():
-            adwin.update(error)
-            if adwin.drift_detected:
-                return self._changed()
+        deque(map(adwin.update, wrong.tolist()), maxlen=0)
+        # ADWIN drops inputs only when it finds a change.
+        if adwin.width < self._width + len(wrong):
+            return self._changed()
+        self._width += len(wrong)
         if len(self.inputs) > MAX_INPUTS:
             self._restart(self.inputs[-MAX_INPUTS // 2 :])
         return 0, False

@@ -176,7 +176,8 @@ class Ensemble:
             pool.plant(nursery.grow_chunk_tree(n_rows, window, gains, rng), 0, 0.0, self.learned)
             self._score_backwards(n_rows)
         elif self.settings.members != "scorers" or not pool.scorers:
-            effort = self.effort + nursery.earned(n_rows, self.learned - self.concept_start)
+            share = float(pool.roster.weights[pool.roster.recipes >= 0].sum())
+            effort = self.effort + nursery.earned(n_rows, self.learned - self.concept_start, share)
             for recipe in nursery.plan(
                 effort, window, pool.roster.recipes, pool.roster.weights, rng
             ):

@@ -1,7 +1,7 @@
 """Turn untidy records into a `Batch`: which values are numbers, which text, which missing."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, ValuesView
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2b
@@ -24,8 +24,10 @@ LARGEST = 1e30
 """A number beyond this is missing, like infinity. Sums of smaller ones fit in 32 bits."""
 
 _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(("nan", "inf", "infinity"), math.nan)
+_PLAIN = {float, int}
 _NESTED = (Mapping, list, tuple, set, frozenset, np.ndarray)
 _NO_TOKENS = np.zeros(0, np.uint32)
+_TOO_DEEP = f"the record is nested more than {MAX_DEPTH} deep"
 _TOO_MANY = f"the record has more than {MAX_FIELDS:,} values"
 
 
@@ -42,6 +44,13 @@ def field_key(name: Any, parent: int = 0) -> int:
 @lru_cache(maxsize=256)
 def _field_keys(names: tuple[Any, ...]) -> list[int]:
     return [field_key(name) for name in names]
+
+
+def _are_plain_numbers(values: ValuesView[Any]) -> bool:
+    try:
+        return _PLAIN.issuperset(map(type, values)) and math.hypot(*values) < LARGEST
+    except OverflowError:
+        return False
 
 
 class Encoder:
@@ -91,11 +100,15 @@ class Encoder:
         if self._room < 0:
             raise BadRecord(_TOO_MANY)
         keys = _field_keys(tuple(record)) if len(record) <= 256 else map(field_key, record)
-        add_field, add_number = self._fields.append, self._numbers.append
-        for key, value in zip(keys, record.values(), strict=True):
-            if type(value) in (float, int) and -LARGEST < value < LARGEST:
-                add_field(key)
-                add_number(value)
+        values = record.values()
+        if _are_plain_numbers(values):
+            self._fields += keys
+            self._numbers += values
+            return
+        for key, value in zip(keys, values, strict=True):
+            if type(value) in _PLAIN and -LARGEST < value < LARGEST:
+                self._fields.append(key)
+                self._numbers.append(value)
             else:
                 self._add_value(key, value, 1)
 
@@ -131,7 +144,7 @@ class Encoder:
 
     def _add_nested(self, key: int, value: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise BadRecord(f"the record is nested more than {MAX_DEPTH} deep")
+            raise BadRecord(_TOO_DEEP)
         if isinstance(value, np.ndarray):
             value = value.ravel()
         self._room -= len(value) - bool(len(value))
@@ -172,6 +185,14 @@ def encode(records: Iterable[Features]) -> Batch:
 
 
 def check_features(record: Features) -> None:
-    """Raise `BadRecord` if a model would refuse these features for their depth or number."""
-    if len(record) > MAX_FIELDS or any(type(value) in (dict, list) for value in record.values()):
-        Encoder().add(record)
+    """Raise `BadRecord` if a model would refuse these JSON features for their depth or number."""
+    level, n_values = list(record.values()), 0
+    for _ in range(MAX_DEPTH):
+        nested = [value for value in level if type(value) in (dict, list)]
+        n_values += len(level) - sum(map(bool, nested))
+        if n_values > MAX_FIELDS:
+            raise BadRecord(_TOO_MANY)
+        if not nested:
+            return
+        level = [v for inner in nested for v in (inner.values() if type(inner) is dict else inner)]
+    raise BadRecord(_TOO_DEEP)

@@ -24,7 +24,7 @@ from billhook.core.chunk import (
     Chunk,
 )
 from billhook.core.history import History
-from billhook.core.kernel import Doubles, Floats, Ints
+from billhook.core.kernel import Doubles, Floats, Ints, kernel
 from billhook.core.labels import Classes
 from billhook.core.loans import Loans
 from billhook.core.report import Observer
@@ -133,7 +133,9 @@ class Model:
         self.closed_rows += len(chunk)
         self.closed_classes = max(self.closed_classes, int(y.max()) + 1)
         share = min(1, len(chunk) / min(self.closed_rows, _WEIGHT_ROWS))
-        self.usual_weight += share * (chunk.notes[:, WEIGHT].sum() / len(y) - self.usual_weight)
+        self.usual_weight += share * (
+            float(chunk.notes[:, WEIGHT].sum()) / len(y) - self.usual_weight
+        )
 
         rows = self._lay_out(chunk, y)
         self._correct(y, chunk.column(REPLACES), prints)
@@ -193,5 +195,12 @@ class Model:
         self.answers = self.answers.plus(np.array(facts).T[new], self.closed_rows)
 
     def _relative(self, chunk: Chunk) -> Floats:
-        relative = chunk.notes[:, WEIGHT] / self.usual_weight
-        return np.minimum(np.maximum(relative, 1e-6), 1e3).astype(np.float32)
+        return _clipped_weights(chunk.notes, self.usual_weight)
+
+
+@kernel
+def _clipped_weights(notes: Doubles, usual: float) -> Floats:
+    weights = np.empty(len(notes), np.float32)
+    for r in range(len(notes)):
+        weights[r] = min(max(notes[r, WEIGHT] / usual, 1e-6), 1e3)
+    return weights

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
 
 from billhook.core.batch import Rows
 from billhook.core.kernel import Floats, Ints, kernel, step, widened
@@ -14,6 +15,8 @@ REACHES = np.array([150, 600, 2_000])
 
 NEAREST = 8
 MAX_COLUMNS = 48
+_BLUR = np.float32(1e-4)
+"""Added to every squared distance. It is above the rounding error of sums of products."""
 
 
 def _no_floats() -> Floats:
@@ -26,8 +29,9 @@ class Neighbours:
     columns: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     metric: Floats = field(default_factory=lambda: np.zeros((3, 0), np.float32))
     """For each of `columns`: its centre, its factor, and its weight in the distance."""
-    points: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
-    """(columns rounded up to a multiple of 4, room): the first `held` are rows, oldest first."""
+    points: Floats = field(default_factory=lambda: np.zeros((1, 0), np.float32))
+    """A line for each column, padded to a multiple of 4, then one of squared norms. The first
+    `held` places are rows, oldest first."""
     y: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     w: Floats = field(default_factory=_no_floats)
     held: int = 0
@@ -39,7 +43,7 @@ class Neighbours:
         self.columns = columns
         self.metric = np.stack([scale.centre[columns], scale.factor[columns], stress])
         slots = window.with_rare(int(REACHES[-1]), NEAREST)
-        self.points = np.zeros((-(-len(columns) // 4) * 4, len(slots)), np.float32)
+        self.points = np.zeros((-(-len(columns) // 4) * 4 + 1, len(slots)), np.float32)
         self.y, self.w, self.held = window.y[slots], window.w[slots], len(slots)
         _place(window.x, slots, columns, self.metric, self.points, 0)
 
@@ -75,6 +79,7 @@ class Neighbours:
 def _place(
     x: Floats, rows: Ints, columns: Ints, metric: Floats, points: Floats, first: int
 ) -> None:
+    norms = points[-1, first : first + len(rows)]
     for f in range(len(columns)):
         line = points[f, first : first + len(rows)]
         for i in range(len(rows)):
@@ -82,6 +87,8 @@ def _place(
         centre, factor, stress = metric[0, f], metric[1, f], metric[2, f]
         for i in range(len(rows)):
             line[i] = standard(line[i], centre, factor) * stress
+        for i in range(len(rows)):
+            norms[i] += line[i] * line[i]
 
 
 @kernel
@@ -96,58 +103,62 @@ def _predict(
     reaches: Ints,
     out: Floats,
 ) -> None:
-    distances, found = np.empty(held, np.float32), np.empty(held + 1, np.int64)
-    query, known = np.zeros(len(points), np.float32), np.zeros(len(points), np.float32)
+    queries, distances = np.zeros((2, len(points)), np.float32), np.empty((2, held), np.float32)
     nearest, who = np.empty(NEAREST, np.float32), np.empty(NEAREST, np.int64)
     for r in range(len(x)):
-        for f in range(len(columns)):
-            value = x[r, columns[f]]
-            query[f] = standard(value, metric[0, f], metric[1, f]) * metric[2, f]
-            known[f] = value == value
-        _measure(points, query, known, distances)
+        if r % 2 == 0:
+            for f in range(len(columns)):
+                for i in range(2):
+                    value = x[min(r + i, len(x) - 1), columns[f]]
+                    queries[i, f] = standard(value, metric[0, f], metric[1, f]) * metric[2, f]
+            _measure(points, queries[0], queries[1], distances[0], distances[1])
         for k in range(NEAREST):
             nearest[k], who[k] = np.inf, -1
         stop = held
         for member in range(len(reaches)):
             start = max(0, held - reaches[member]) if member + 1 < len(reaches) else 0
-            _scan(distances, start, stop, nearest, who, found)
+            _scan(distances[r % 2], start, stop, nearest, who)
             stop = start
             _vote(nearest, who, y, w, out[member, r])
 
 
 @step
-def _measure(points: Floats, query: Floats, known: Floats, distances: Floats) -> None:
-    """Square distances over the known columns. Four a pass, or memory would set the pace."""
-    for i in range(len(distances)):
-        distances[i] = 1e-6
-    for f in range(0, len(points), 4):
-        a, b, c, d = query[f], query[f + 1], query[f + 2], query[f + 3]
-        ka, kb, kc, kd = known[f], known[f + 1], known[f + 2], known[f + 3]
-        pa, pb, pc, pd = points[f], points[f + 1], points[f + 2], points[f + 3]
-        for i in range(len(distances)):
-            da, db, dc, dd = pa[i] - a, pb[i] - b, pc[i] - c, pd[i] - d
-            distances[i] += ka * da * da + kb * db * db + kc * dc * dc + kd * dd * dd
+def _measure(points: Floats, p: Floats, q: Floats, to_p: Floats, to_q: Floats) -> None:
+    """Square distances from two queries, over four columns a pass, or memory would set the pace."""
+    size_p, size_q, norms = _BLUR, _BLUR, points[-1]
+    for f in range(len(p)):
+        size_p, size_q = size_p + p[f] * p[f], size_q + q[f] * q[f]
+    for i in range(len(to_p)):
+        to_p[i], to_q[i] = norms[i] + size_p, norms[i] + size_q
+    for f in range(0, len(points) - 1, 4):
+        a, b, c, d = points[f], points[f + 1], points[f + 2], points[f + 3]
+        pa, pb, pc, pd = p[f] + p[f], p[f + 1] + p[f + 1], p[f + 2] + p[f + 2], p[f + 3] + p[f + 3]
+        qa, qb, qc, qd = q[f] + q[f], q[f + 1] + q[f + 1], q[f + 2] + q[f + 2], q[f + 3] + q[f + 3]
+        for i in range(len(to_p)):
+            ai, bi, ci, di = a[i], b[i], c[i], d[i]
+            to_p[i] = to_p[i] - pa * ai - pb * bi - pc * ci - pd * di
+            to_q[i] = to_q[i] - qa * ai - qb * bi - qc * ci - qd * di
 
 
 @step
-def _scan(
-    distances: Floats, start: int, stop: int, nearest: Floats, who: Ints, found: Ints
-) -> None:
+def _scan(distances: Floats, start: int, stop: int, nearest: Floats, who: Ints) -> None:
     """Merge rows `start:stop` into the sorted list of the nearest. The newer wins a tie."""
     while stop > start:
-        # Sift a block with no branches, then insert the few rows that are left.
-        first, n_found, worst = max(start, stop - 8 - (len(distances) - stop)), 0, nearest[-1]
-        for i in range(stop - 1, first - 1, -1):
-            found[np.uint64(n_found)] = i
-            n_found += distances[np.uint64(i)] < worst
-        stop = first
-        for i in found[:n_found]:
-            k = NEAREST - 1
-            if distances[i] < nearest[k]:
-                while k and nearest[k - 1] > distances[i]:
+        # Mark a block's nearer rows in one word, with vector compares, and visit only those.
+        first, marks, worst = max(start, stop - 64), np.uint64(0), nearest[NEAREST - 1]
+        block = distances[first:stop]
+        for i in range(len(block)):
+            marks |= np.uint64(block[i] < worst) << np.uint64(i)
+        while marks:
+            i = 63 - np.int64(leading_zeros(marks))
+            marks ^= np.uint64(1) << np.uint64(i)
+            distance, k = max(block[i], _BLUR), NEAREST - 1
+            if distance < nearest[k]:
+                while k and nearest[k - 1] > distance:
                     nearest[k], who[k] = nearest[k - 1], who[k - 1]
                     k -= 1
-                nearest[k], who[k] = distances[i], i
+                nearest[k], who[k] = distance, first + i
+        stop = first
 
 
 @step

@@ -1,5 +1,6 @@
 """Which trees to grow, and on which rows."""
 
+import math
 from itertools import product
 from typing import NamedTuple
 
@@ -23,8 +24,9 @@ RECIPES = [Recipe(*parts) for parts in product((400, 2_000, WHOLE), (0.25, 0.01)
 CHANCE = 0.25
 """The share of recipes drawn with no regard to the vote."""
 
-SAMPLE_ROWS = 3_000
-EFFORT = 12
+SAMPLE_ROWS = 2_500
+SHARE = 0.7
+EFFORT = 9
 """Rows of bootstrap that each label pays for. Growing trees is most of the model's time."""
 
 YOUTH = 4.0
@@ -36,13 +38,15 @@ SMOOTHING = 2.0
 QUOTA = 32
 
 
-def earned(n_rows: int, age_rows: int) -> float:
-    """Return the effort that a chunk pays for: more while young, when trees are soon outdated."""
-    return EFFORT * n_rows * (1 + YOUTH * np.exp(-age_rows / YOUNG_ROWS))
+def earned(n_rows: int, age_rows: int, share: float) -> float:
+    """Return the effort that a chunk pays for. It is more while a concept is young, when trees
+    are soon outdated, and less while trees have a small `share` of the vote."""
+    youth = 1 + YOUTH * math.exp(-age_rows / YOUNG_ROWS)
+    return EFFORT * n_rows * youth * min(1, 0.3 + 1.2 * share)
 
 
 def cost(recipe: int, window: Window) -> int:
-    return min(RECIPES[recipe].span, len(window), SAMPLE_ROWS)
+    return min(1 + int(SHARE * min(RECIPES[recipe].span, len(window))), SAMPLE_ROWS)
 
 
 def plan(

@@ -134,12 +134,15 @@ def _draw(seed: int, index: int) -> float:
 @kernel
 def _bootstrap(span: Ints, latest: Ints, y: Ints, n_rows: int, quota: int, seed: int) -> Ints:
     slots = np.empty(128 + n_rows, np.int64)
+    # One row from each of `n_rows` equal stretches, dealt in random order.
     for i in range(n_rows):
-        slots[128 + i] = span[int(_draw(seed, i) * len(span))]
+        place = 128 + int(_draw(seed, -i) * (i + 1))
+        slots[128 + i] = slots[place]
+        slots[place] = span[int((i + _draw(seed, i + 1)) * len(span) / n_rows)]
     rare = _top_up(latest, y, slots[128:], quota, np.bool_(True))
     n_rare = min(128, len(rare))
     for i in range(n_rare):
-        pick = i + int(_draw(seed, n_rows + i) * (len(rare) - i))
+        pick = i + int(_draw(seed, n_rows + i + 1) * (len(rare) - i))
         slots[127 - i], rare[pick] = rare[pick], rare[i]
     return slots[128 - n_rare :]
 
