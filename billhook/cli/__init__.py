@@ -14,6 +14,7 @@ COMMANDS = {
     "send": "stream a file to Kafka or to a running daemon",
     "evaluate": "measure the model on a file",
     "classify": "judge the mail message on standard input, for a mail server",
+    "tenant": "list, freeze, resume, roll back or delete tenants",
     "dead-letters": "list the records that were set aside, or send them again",
     "export": "save models from a running daemon",
     "import": "start tenants of a running daemon from saved models",

@@ -7,8 +7,8 @@ older, so a damaged checkpoint costs a replay.
 
 import hashlib
 import logging
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -23,6 +23,15 @@ WRITE_BYTES = 16 * 2**20
 log = logging.getLogger("billhook")
 
 
+class Version(NamedTuple):
+    """A model that a tenant can be rolled back to."""
+
+    version: int
+    learned: int
+    timestamp_ms: int
+    blob: str
+
+
 class Stored(NamedTuple):
     """Where a tenant's model is, and enough about it to list it without loading it."""
 
@@ -30,6 +39,16 @@ class Stored(NamedTuple):
     learned: int
     version: int
     digest: str
+    versions: tuple[Version, ...] = ()
+    """Oldest first. The last is the model itself."""
+    frozen: bool = False
+    rolled_back_at: tuple[int, ...] = ()
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> "Stored":
+        stored = cls(*fields)
+        versions = tuple(Version(*each) for each in stored.versions)
+        return stored._replace(versions=versions, rolled_back_at=tuple(stored.rolled_back_at))
 
 
 @dataclass(frozen=True)
@@ -40,10 +59,15 @@ class Checkpoint:
     tenants: dict[str, Stored] = field(default_factory=dict)
     parts: dict[str, str] = field(default_factory=dict)
     """The blobs that hold the rest of the shard's state, by what they hold."""
+    late: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Each tenant's counts of kept records and late labels."""
+    purge_at_ms: int = 0
+    """When to checkpoint again even if idle, so that the older one and its log go; 0 for never."""
     head: str = ""
 
     def blob_names(self) -> set[str]:
-        return {self.head, *self.parts.values(), *(each.blob for each in self.tenants.values())}
+        models = {e.blob for stored in self.tenants.values() for e in (stored, *stored.versions)}
+        return {self.head, *self.parts.values(), *models}
 
 
 def name_of(blob: bytes, prefix: str = "") -> str:
@@ -61,7 +85,7 @@ def read_head(blobs: Blobs, name: str) -> Checkpoint:
     head = orjson.loads(read_blob(blobs, name, "the checkpoint"))
     if head.pop("format") > FORMAT:
         raise NewerState("the checkpoint")
-    head["tenants"] = {tenant: Stored(*stored) for tenant, stored in head["tenants"].items()}
+    head["tenants"] = {tenant: Stored.from_json(each) for tenant, each in head["tenants"].items()}
     return Checkpoint(**head, head=name)
 
 
@@ -119,18 +143,29 @@ class CheckpointWriter:
         self._pending[name] = blob
         self._pending_bytes += len(blob)
         if self._pending_bytes >= WRITE_BYTES:
-            self._claim.write(self._pending)
-            self._pending, self._pending_bytes = {}, 0
+            self.flush()
         return name
 
+    def flush(self) -> None:
+        """Make what was put readable."""
+        if self._pending:
+            self._claim.write(self._pending)
+        self._pending, self._pending_bytes = {}, 0
+
     def commit(
-        self, position: int, tenants: dict[str, Stored], parts: dict[str, str]
+        self,
+        position: int,
+        tenants: dict[str, Stored],
+        parts: dict[str, str],
+        late: dict[str, dict[str, int]],
+        purge_at_ms: int,
     ) -> Checkpoint:
         sequence, log_id = self._previous.sequence + 1, self._claim.log_id
-        head = {"sequence": sequence, "position": position, "log_id": log_id, "parts": parts}
-        blob = orjson.dumps({"format": FORMAT, "tenants": tenants, **head}, default=tuple)
+        draft = Checkpoint(sequence, position, log_id, tenants, parts, late, purge_at_ms)
+        head = {key: value for key, value in vars(draft).items() if key != "head"}
+        blob = orjson.dumps({"format": FORMAT, **head}, default=tuple)
         name = name_of(blob, _head_prefix(sequence))
-        written = Checkpoint(sequence, position, log_id, tenants, parts, name)
+        written = replace(draft, head=name)
         garbage = set(self._blobs.names()) - written.blob_names() - self._previous.blob_names()
         self._claim.write({**self._pending, name: blob}, garbage)
         self._claim.trim(self._previous.position)

@@ -112,5 +112,8 @@ class KafkaClaim:
     def trim(self, position: int) -> None:
         self._cluster.administer(lambda admin: admin.delete_records({self._log: position}))
 
+    def wipe(self) -> None:
+        """The broker frees the space, when it compacts and deletes segments."""
+
     def close(self) -> None:
         self._opened.close()

@@ -16,7 +16,7 @@ from billhook.connectors.kafka_input import as_commits
 from billhook.connectors.kafka_mirror import Mirror, input_key, state_value
 from billhook.connectors.kafka_topics import open_topics
 from billhook.connectors.log import Entry, Unavailable
-from billhook.connectors.state import Advance, Share
+from billhook.connectors.state import Advance, Output, Share
 from billhook.connectors.worker import Worker
 
 TICK_S = 0.1
@@ -138,25 +138,34 @@ class KafkaState:
     def holds(self, share: Share) -> bool:
         return share.ticket is self._membership.assignment
 
-    def append(self, entries: Sequence[tuple[int, Entry]], advance: Advance | None = None) -> None:
+    def append(
+        self, entries: Sequence[tuple[int, Entry]], advance: Advance | None = None
+    ) -> list[int]:
         topics = self.reachable_mirror().topics
         encoded = [(shard, entry.records, entry.to_bytes()) for shard, entry in entries]
 
         def work(producer: KafkaProducer) -> list[int]:
             sent = [send_entry(producer, topics.log, shard, data) for shard, _, data in encoded]
             if advance:
+                send_outputs(producer, advance.outputs)
                 _send_advance(producer, topics.state, advance)
             return [each.get().offset for each in sent]
 
         positions = self._appender.commit(work, sum(len(data) for *_, data in encoded))
         for position, (shard, records, data) in zip(positions, encoded, strict=True):
             self.backlog.add(shard, position, records, len(data))
+        return positions
 
     def close(self) -> None:
         self._watcher.stop(1)
         self._appender.close()
         self._member.stop(3)
         self._follower.stop(1)
+
+
+def send_outputs(producer: KafkaProducer, outputs: Sequence[Output]) -> None:
+    for sent in [producer.send(*each) for each in outputs]:
+        sent.get()
 
 
 def _send_advance(producer: KafkaProducer, state_topic: str, advance: Advance) -> None:

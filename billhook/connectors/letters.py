@@ -3,7 +3,7 @@
 import threading
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 import orjson
@@ -24,6 +24,8 @@ class Letter(NamedTuple):
     """Whether the payload is the record written out again, rather than the bytes that arrived."""
     id: str = ""
     timestamp_ms: int = 0
+    tenant: str = ""
+    """Empty if the record could not be read."""
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {"payload": b64encode(self.payload).decode()}
@@ -59,13 +61,20 @@ class Letters:
             self._shrink()
 
     def forget(self, ids: Iterable[str]) -> None:
+        wanted = set(ids)
         with self._lock:
-            for letter_id in self._kept.keys() & set(ids):
+            for letter_id in self._kept.keys() & wanted:
                 self._remove(letter_id)
 
     def all(self) -> list[Letter]:
         with self._lock:
             return list(self._kept.values())
+
+    def older_than(self, timestamp_ms: int) -> list[str]:
+        """Return the ids of such letters, but for those that wait to be forwarded."""
+        with self._lock:
+            old = takewhile(lambda each: each.timestamp_ms < timestamp_ms, self._kept.values())
+            return [each.id for each in old if each.id not in self._unsent]
 
     def unsent(self, limit: int) -> list[Letter]:
         with self._lock:

@@ -1,6 +1,7 @@
 """The log's entries. Whatever changes a model is an entry first."""
 
 import struct
+import time
 import zlib
 from typing import NamedTuple
 
@@ -30,6 +31,10 @@ class Lost(BillhookError):
 class NewerState(BillhookError):
     def __init__(self, what: str) -> None:
         super().__init__(f"{what} was written by a later release of billhook; upgrade this one")
+
+
+def now_ms() -> int:
+    return time.time_ns() // 10**6
 
 
 class Entry(NamedTuple):

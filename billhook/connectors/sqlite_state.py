@@ -21,9 +21,16 @@ DATABASE = "state.sqlite"
 STRETCH_RECORDS = 10_000
 STRETCH_BYTES = 8 * 2**20
 WAIT_S = 0.2
+BUSY_S = 30
 UNREADY_S = 5.0
 """How long a failed append is a problem. If it stayed one, a balancer would send no next."""
 
+_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "journal_size_limit = 67108864",
+    "secure_delete = ON",
+)
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE log (position INTEGER PRIMARY KEY, records INTEGER NOT NULL, entry BLOB NOT NULL);
@@ -63,7 +70,7 @@ class Database:
         try:
             with suppress(FileExistsError):  # It will hold users' text.
                 path.touch(0o600, exist_ok=False)
-            self._connection = sqlite3.connect(path, check_same_thread=False, timeout=30)
+            self._connection = sqlite3.connect(path, check_same_thread=False, timeout=BUSY_S)
         except (OSError, sqlite3.Error) as error:
             raise Unavailable(f"{path}: {error}") from None
 
@@ -145,6 +152,15 @@ class SqliteClaim:
     def trim(self, position: int) -> None:
         self._writer.rows("DELETE FROM log WHERE position < ?", position)
 
+    def wipe(self) -> None:
+        """Empty the write-ahead file. A backup in progress is not waited for."""
+        with self._reader.transaction(), self._writer.transaction() as connection:
+            connection.execute("PRAGMA busy_timeout = 0")
+            try:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            finally:
+                connection.execute(f"PRAGMA busy_timeout = {BUSY_S * 1000}")
+
     def close(self) -> None:
         """The folder's lock is the claim, and it lasts as long as the state is open."""
 
@@ -164,7 +180,7 @@ class SqliteState:
 
     def _open(self) -> None:
         version = self._writer.check_format()
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "journal_size_limit = 67108864"):
+        for pragma in _PRAGMAS:
             self._writer.rows(f"PRAGMA {pragma}")
         if version == 0:
             with self._writer.transaction() as connection:
@@ -199,14 +215,16 @@ class SqliteState:
     def holds(self, share: Share) -> bool:
         return True
 
-    def append(self, entries: Sequence[tuple[int, Entry]], advance: Advance | None = None) -> None:
+    def append(
+        self, entries: Sequence[tuple[int, Entry]], advance: Advance | None = None
+    ) -> list[int]:
         try:
-            self._append(entries, advance)
+            return self._append(entries, advance)
         except Unavailable as error:
             self._failure = f"cannot append to the log: {error}", time.monotonic()
             raise
 
-    def _append(self, entries: Sequence[tuple[int, Entry]], advance: Advance | None) -> None:
+    def _append(self, entries: Sequence[tuple[int, Entry]], advance: Advance | None) -> list[int]:
         encoded = [(entry.records, entry.to_bytes()) for _, entry in entries]
         inputs = [(*at, *to) for at, to in advance.positions.items()] if advance else []
         # One transaction: a crash between log and inputs would lose records or repeat them.
@@ -219,6 +237,7 @@ class SqliteState:
         for position, records, entry in rows:
             self.backlog.add(0, position, records, len(entry))
         self._appended.set()
+        return [position for position, *_ in rows]
 
     def close(self) -> None:
         self._reader.close()

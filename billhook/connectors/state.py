@@ -33,9 +33,17 @@ class Share(NamedTuple):
     """Whatever the state needs to tell whether the share has since gone to another daemon."""
 
 
+class Output(NamedTuple):
+    topic: str
+    value: bytes
+    key: bytes | None
+
+
 class Advance(NamedTuple):
     share: Share
     positions: Positions
+    outputs: Sequence[Output] = ()
+    """Messages to send in the same transaction. Only state on Kafka can."""
 
 
 class Blobs(Protocol):
@@ -62,6 +70,9 @@ class Claim(Protocol):
     def trim(self, position: int) -> None:
         """Forget the entries before `position`."""
 
+    def wipe(self) -> None:
+        """Overwrite what was dropped or trimmed, where the storage leaves that to its user."""
+
     def close(self) -> None: ...
 
 
@@ -86,7 +97,12 @@ class State(Protocol):
 
     def holds(self, share: Share) -> bool: ...
 
-    def append(self, entries: Sequence[tuple[int, Entry]], advance: Advance | None = None) -> None:
-        """Add entries to their shards' logs and advance the input, durably and all or none."""
+    def append(
+        self, entries: Sequence[tuple[int, Entry]], advance: Advance | None = None
+    ) -> list[int]:
+        """Add entries to their shards' logs and advance the input, durably and all or none.
+
+        Return each entry's position.
+        """
 
     def close(self) -> None: ...

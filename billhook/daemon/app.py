@@ -4,22 +4,25 @@ from functools import partial
 from importlib.metadata import version
 from typing import Annotated
 
-from fastapi import APIRouter, FastAPI, Header, HTTPException, Query, Request, Response
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, FastAPI, Header, Query, Request, Response
 from prometheus_client import generate_latest
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import ClientDisconnect
 
-from billhook.connectors.log import Unavailable
 from billhook.connectors.messages import Envelope, envelope_of
-from billhook.core.report import Report
-from billhook.daemon import operations, page, schemas
-from billhook.daemon.bodies import PRIVATE, Lane, json_response
+from billhook.daemon import model_routes, operations, page, schemas
+from billhook.daemon.bodies import Lane, json_response
 from billhook.daemon.daemon import Daemon
+from billhook.daemon.entries import Row
 from billhook.daemon.guard import Guard
 from billhook.daemon.intake import Full
-from billhook.daemon.predictions import predict
-from billhook.daemon.tenant import Tenant
+from billhook.daemon.keeper import Keeper
+from billhook.daemon.predictions import predict, row_to_keep
 from billhook.errors import BadModel, BadRecord, BillhookError
+
+KEEPERS = 64
+"""Predictions with an id that may wait for the log at once. They hold up none without one."""
 
 
 class _AnyText(PathConvertor):
@@ -37,7 +40,9 @@ def create_app(daemon: Daemon) -> FastAPI:
     app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=400))
     writes = Lane(4, daemon.settings.max_request_mb)
     _add_records(app.router, daemon, writes)
-    _add_models(app.router, daemon, writes)
+    model_routes.add_views(app.router, daemon)
+    model_routes.add_transfers(app.router, daemon, writes)
+    model_routes.add_controls(app.router, daemon)
     _add_letters(app.router, daemon)
     _add_probes(app.router, daemon)
     page.mount(app)
@@ -51,9 +56,10 @@ async def _refuse(request: Request, error: Exception) -> Response:
     return json_response(detail, 429 if isinstance(error, Full) else 503, **{"Retry-After": "1"})
 
 
-def _require_kernels(daemon: Daemon) -> None:
-    if not daemon.compiled.is_set():
-        raise Unavailable("the daemon is starting")
+def _flag(text: str) -> bool:
+    if text.lower() not in ("true", "false", "1", "0"):
+        raise BadRecord("explain must be true or false")
+    return text.lower() in ("true", "1")
 
 
 def _envelope(request: Request) -> Envelope | None:
@@ -62,6 +68,7 @@ def _envelope(request: Request) -> Envelope | None:
 
 def _add_records(router: APIRouter, daemon: Daemon, writes: Lane) -> None:
     predictions = Lane(8, daemon.settings.max_request_mb)
+    keeper, keepers = Keeper(daemon.intake), CapacityLimiter(KEEPERS)
 
     @router.post("/v1/learn", response_model=schemas.Learned, openapi_extra=schemas.RECORDS)
     async def learn(request: Request, idempotency_key: Annotated[str, Header()] = "") -> Response:
@@ -75,60 +82,33 @@ def _add_records(router: APIRouter, daemon: Daemon, writes: Lane) -> None:
 
         return await writes.run(request, work)
 
-    def answer(envelope: Envelope | None, body: bytes) -> Response:
-        _require_kernels(daemon)
+    def answer(envelope: Envelope | None, explain: bool, body: bytes) -> tuple[Response, list[Row]]:
+        daemon.require_kernels()
         decoded = daemon.decoder.decode(body, envelope)
-        answers = predict(daemon.shards, decoded)
+        found = predict(daemon.shards, decoded, daemon.settings.serving_budget, explain)
+        answers = [found[item] for item in sorted(found)]
         if not answers and decoded.skipped:
             raise BadRecord("the request holds no record")
         if decoded.single and answers[0].get("rejected"):
             raise BadRecord(answers[0]["reason"])
-        return json_response(answers[0] if decoded.single else answers)
+        rows = (row_to_keep(each, ("http", None, at), found[at]) for at, each in decoded.records)
+        return json_response(answers[0] if decoded.single else answers), list(filter(None, rows))
 
     shape = schemas.Prediction | list[schemas.Prediction]
 
-    @router.post("/v1/predict", response_model=shape, openapi_extra=schemas.RECORDS)
+    @router.post("/v1/predict", response_model=shape, openapi_extra=schemas.ASKED)
     async def predict_records(request: Request) -> Response:
         """Answer a record with an object, and an array or several lines with an array."""
-        return await predictions.run(request, partial(answer, _envelope(request)))
-
-
-def _add_models(router: APIRouter, daemon: Daemon, writes: Lane) -> None:
-    def find(name: str) -> Tenant:
-        _require_kernels(daemon)
-        if (tenant := daemon.shards.home_of(name).tenants.get(name)) is None:
-            raise HTTPException(404, f"tenant {name!r} has no model")
-        return tenant
-
-    @router.get("/v1/models", response_model=list[schemas.Model])
-    def list_models() -> Response:
-        """List every tenant, idle ones too."""
-        return json_response(daemon.models())
-
-    @router.get("/v1/models/{tenant:text}", response_model=Report)
-    def report(tenant: str) -> Response:
-        """Give a model's error, history and members."""
-        found, report = find(tenant).report()
-        return json_response({"tenant": tenant, "version": found, **vars(report)})
-
-    @router.get("/v1/export", response_class=Response)
-    def export_model(tenant: str = "default") -> Response:
-        """Give a model as the bytes that `Classifier.load` reads."""
-        return Response(find(tenant).to_bytes(), 200, PRIVATE, "application/octet-stream")
-
-    @router.post("/v1/import", response_model=schemas.Imported, openapi_extra=schemas.MODEL)
-    async def import_model(
-        request: Request, tenant: str = "default", replace: bool = False
-    ) -> Response:
-        """Start a tenant from an exported model."""
-
-        def work(body: bytes) -> Response:
-            _require_kernels(daemon)
-            if not replace and tenant in daemon.shards.home_of(tenant).tenants:
-                raise HTTPException(409, f"tenant {tenant!r} has a model; set replace to drop it")
-            return json_response(operations.import_model(daemon, tenant, body, replace))
-
-        return await writes.run(request, work)
+        # Read here, since a declared parameter would be validated on every request.
+        explain = _flag(request.query_params.get("explain", "false"))
+        response, rows = await predictions.run(
+            request, partial(answer, _envelope(request), explain)
+        )
+        if rows and keepers.statistics().tasks_waiting >= 16 * KEEPERS:
+            raise Full("too many predictions with an id are waiting for the log")
+        if rows:
+            await to_thread.run_sync(keeper.keep, rows, limiter=keepers)
+        return response
 
 
 def _add_letters(router: APIRouter, daemon: Daemon) -> None:

@@ -1,7 +1,7 @@
 """Request bodies in and JSON out, within limits on size and on how many are handled at once."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from anyio import CapacityLimiter, to_thread
@@ -13,6 +13,8 @@ PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 BODIES_IN_MEMORY = 2
 """All the bodies in a lane may add up to this many of the largest allowed."""
+
+T = TypeVar("T")
 
 
 def json_response(content: Any, status_code: int = 200, **headers: str) -> Response:
@@ -32,7 +34,7 @@ class Lane:
         self._max_mb = max_request_mb
         self._held_bytes = 0
 
-    async def run(self, request: Request, work: Callable[[bytes], Response]) -> Response:
+    async def run(self, request: Request, work: Callable[[bytes], T]) -> T:
         pieces: list[bytes] = []
         size = 0
         try:

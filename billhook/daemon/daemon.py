@@ -23,12 +23,13 @@ from billhook.connectors.state import State
 from billhook.connectors.worker import Worker
 from billhook.core.report import Report
 from billhook.core.warmup import compile_kernels, kernels_cached
-from billhook.daemon.entries import token_of
+from billhook.daemon.context import Context
+from billhook.daemon.entries import group_of, token_of
 from billhook.daemon.forwarder import Forwarder
 from billhook.daemon.intake import STREAM_SHARE, Batch, Full, Intake
 from billhook.daemon.metrics import Metrics
+from billhook.daemon.residents import Residents
 from billhook.daemon.settings import Settings
-from billhook.daemon.shard import Context
 from billhook.daemon.shards import Shards
 from billhook.daemon.source import Source
 from billhook.errors import BillhookError
@@ -51,9 +52,13 @@ class Daemon:
         self._cluster = Cluster(settings.access)
         self.state = _open_state(settings, self._cluster)
         self._trainers = ThreadPoolExecutor(1, "trainer")
-        self.shards = Shards(self.state, Context(settings, self.metrics, self._trainers))
+        self._residents = Residents(settings.max_loaded_tenants, settings.idle_s)
+        context = Context(settings, self.metrics, self._trainers, self._residents)
+        self.shards = Shards(self.state, context)
         self.intake = Intake(settings, self.state, self.shards, self.metrics)
-        self._source = Source(settings, self._cluster, self.state, self.intake, self.decoder)
+        self._source = Source(
+            settings, self._cluster, self.state, self.intake, self.decoder, self.shards
+        )
         forwarder = Forwarder(self._cluster, settings.dead_letter_topic, self.shards)
         wanted = {self._source.worker: settings.topic, forwarder.worker: settings.dead_letter_topic}
         self._workers = [worker for worker, setting in wanted.items() if setting]
@@ -105,6 +110,10 @@ class Daemon:
     def __exit__(self, *error: object) -> None:
         self.stop()
 
+    def require_kernels(self) -> None:
+        if not self.compiled.is_set():
+            raise Unavailable("the daemon is starting")
+
     def problems(self) -> list[str]:
         """Why the daemon is not ready. Empty when it is."""
         if self.stopping.is_set():
@@ -122,6 +131,7 @@ class Daemon:
             raise Full
         batch = Batch()
         self.intake.collect(batch, self.decoder.decode(body, envelope), "http", None)
+        self.intake.refuse_frozen(batch)
         key = idempotency_key if envelope is None else repr((idempotency_key, envelope))
         self.intake.commit(batch, token_of(key.encode(), body) * bool(idempotency_key))
         return batch
@@ -138,9 +148,11 @@ class Daemon:
             self.stopping.wait(0.02)
         raise Unavailable("the daemon has stopped")
 
-    def models(self) -> list[dict[str, Any]]:
+    def models(self, digest: bool = True) -> list[dict[str, Any]]:
         return [
-            {"tenant": name, **tenant.summary()._asdict(), "owned": owned}
+            {"tenant": name, "learned": tenant.learned, "version": tenant.version}
+            | (tenant.summary()._asdict() if digest else {})
+            | {"owned": owned, "frozen": tenant.frozen, "group": group_of(name)}
             for name, tenant, owned in sorted(self.shards.tenants(), key=lambda each: each[0])
         ]
 
@@ -170,6 +182,7 @@ class Daemon:
         readers = {
             "ready": lambda: not self.problems(),
             "tenants": self.shards.tenant_count,
+            "loaded_tenants": lambda: len(self._residents),
             "owned_shards": lambda: len(owned()),
             "consumer_lag": lambda: self._source.lag,
             "backlog_records": lambda: self.state.backlog.records,

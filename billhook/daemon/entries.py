@@ -1,7 +1,7 @@
 """The kinds of log entry, and what each one's body holds."""
 
 import hashlib
-import time
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,17 +11,29 @@ from typing import Any
 import orjson
 
 from billhook.connectors.letters import Letter
-from billhook.connectors.log import Entry
+from billhook.connectors.log import Entry, now_ms
 from billhook.connectors.records import DEFAULT_TENANT, Layout
+from billhook.core.chunk import Past
 
 LABELS = "labels"
-"""A JSON array of rows, in the order that they arrived."""
+"""A JSON array of rows, in the order that they arrived.
+
+A row with no label is a prediction to keep. One with an id and no features is a late label."""
 DEAD = "dead"
 """A JSON array of dead letters."""
 FORGET = "forget"
 """A JSON array of the ids of dead letters that were sent again."""
 IMPORT = "import"
 """A JSON line of a tenant and whether its model may be replaced, then a model."""
+ROLLBACK = "rollback"
+"""As an import, of a model that the tenant had before."""
+FREEZE, RESUME, DELETE = "freeze", "resume", "delete"
+"""A JSON string, the tenant. A deletion goes to every shard."""
+SWEEP = "sweep"
+"""Nothing. Its time lets old text expire in a shard that has no other entries."""
+CONTROLS = (ROLLBACK, FREEZE, RESUME, DELETE)
+
+FROZEN = "the tenant is frozen; resume it, then send the record again"
 
 ENTRY_ROWS = 2_000
 """A checkpoint can fall only between entries, so none holds more rows than this."""
@@ -29,15 +41,43 @@ ENTRY_ROWS = 2_000
 Row = Sequence[Any]
 """A `Record`'s fields, then a `Letter`'s source, offset and item. Plain, because it is hot."""
 TENANT, FEATURES, LABEL, ID, WEIGHT, SOURCE, OFFSET, ITEM = range(8)
+SERVED = 8
+"""Only a prediction has this: the label and the probabilities that were answered."""
 
 Routed = tuple[int, Entry]
 
 _dump = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
+_SHARED = re.compile(r"shared:([^/]+)/.", re.DOTALL)
+
+
+class Joined(list[Any]):
+    """A late label's row, with the features of the record that it is for."""
+
+    past: Past
+
+
+def pasts_of(rows: Sequence[Row]) -> list[Past | None] | None:
+    if Joined not in map(type, rows):
+        return None
+    return [row.past if isinstance(row, Joined) else None for row in rows]
+
+
+def group_of(tenant: str) -> str | None:
+    """The group is part of the name, so it never changes and every daemon routes it alike.
+
+    >>> group_of("shared:acme/alice"), group_of("acme/alice")
+    ('acme', None)
+    """
+    found = _SHARED.match(tenant)
+    return found[1] if found else None
+
+
 def owner_of(tenant: str) -> str:
     """The unit of learning: tenants with one owner share a shard and learn in the log's order."""
-    return tenant
+    group = group_of(tenant)
+    return f"shared:{group}" if group else tenant
 
 
 def shard_of(tenant: str, shard_count: int) -> int:
@@ -54,7 +94,7 @@ def token_of(*parts: bytes) -> bytes:
 
 def _entry(kind: str, records: int, body: bytes, token: bytes = b"", part: int = 0) -> Entry:
     own_token = token and token_of(token, kind.encode(), b"%d" % part)
-    return Entry(kind, time.time_ns() // 10**6, records, body, own_token)
+    return Entry(kind, now_ms(), records, body, own_token)
 
 
 def label_entries(rows: Sequence[Row], shard_count: int, token: bytes = b"") -> list[Routed]:
@@ -90,12 +130,15 @@ def forget_entry(shard: int, ids: Sequence[str]) -> Routed:
     return shard, _entry(FORGET, 0, orjson.dumps(ids))
 
 
-def import_entry(tenant: str, model: bytes, replace: bool, shard_count: int) -> Routed:
-    body = orjson.dumps([tenant, replace]) + b"\n" + model
-    return shard_of(tenant, shard_count), _entry(IMPORT, 1, body)
+def control_entry(kind: str, tenant: str = "") -> Entry:
+    return _entry(kind, 0, orjson.dumps(tenant))
 
 
-def read_import(body: bytes) -> tuple[str, bytes, bool]:
+def model_entry(kind: str, tenant: str, model: bytes, replace: bool = True) -> Entry:
+    return _entry(kind, 1, orjson.dumps([tenant, replace]) + b"\n" + model)
+
+
+def read_model(body: bytes) -> tuple[str, bytes, bool]:
     header, _, model = body.partition(b"\n")
     tenant, replace = orjson.loads(header)
     return tenant, model, replace
@@ -112,7 +155,9 @@ def letter_for(row: Row, reason: str, layout: Layout) -> Letter:
     ):
         if path and value != implied:
             record = _with(record, path, value)
-    return Letter(row[SOURCE], row[OFFSET], row[ITEM], reason, _dump(record), rebuilt=True)
+    return Letter(
+        row[SOURCE], row[OFFSET], row[ITEM], reason, _dump(record), True, tenant=row[TENANT]
+    )
 
 
 def _with(record: dict[str, Any], path: str, value: Any) -> dict[str, Any]:

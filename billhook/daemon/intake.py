@@ -9,7 +9,7 @@ from billhook.connectors.log import Unavailable
 from billhook.connectors.messages import Decoded
 from billhook.connectors.state import Advance, State
 from billhook.daemon import entries
-from billhook.daemon.entries import Routed, Row
+from billhook.daemon.entries import FROZEN, TENANT, Routed, Row
 from billhook.daemon.metrics import Metrics
 from billhook.daemon.settings import Settings
 from billhook.daemon.shards import Shards
@@ -33,13 +33,15 @@ class Batch:
     rows: list[Row] = field(default_factory=list)
     refused: list[Letter] = field(default_factory=list)
     skipped: int = 0
+    kept: int = 0
+    """How many of the rows are predictions."""
 
 
 class Intake:
     def __init__(self, settings: Settings, state: State, shards: Shards, metrics: Metrics) -> None:
         self._settings, self._state, self._shards, self._metrics = settings, state, shards, metrics
         self._tenants: set[str] = set()
-        self._stored_tenants = 0
+        self._stored: set[str] = set()
         self._lock = threading.Lock()
         self._tenants_lock = threading.Lock()
 
@@ -55,7 +57,9 @@ class Intake:
                 batch.rows.append(row)
                 continue
             if decoded.single and whole:
-                batch.refused.append(Letter(source, offset, item, reason, whole))
+                batch.refused.append(
+                    Letter(source, offset, item, reason, whole, tenant=record.tenant)
+                )
             else:
                 batch.refused.append(entries.letter_for(row, reason, self._settings.layout))
         for item, reason, payload in decoded.rejected:
@@ -65,9 +69,9 @@ class Intake:
     def admit(self, tenant: str) -> str:
         """Count a tenant against the limit. Return the reason if there is no room for it."""
         with self._tenants_lock:
-            if (stored := self._shards.tenant_count()) != self._stored_tenants:
-                self._stored_tenants = stored
-                self._tenants.update(self._shards.names())
+            if self._shards.tenant_count() != len(self._stored):
+                before, self._stored = self._stored, set(self._shards.names())
+                self._tenants = self._tenants - before | self._stored
             if len(self._tenants) < self._settings.max_tenants or tenant in self._tenants:
                 self._tenants.add(tenant)
                 return ""
@@ -75,6 +79,20 @@ class Intake:
             f"there are already max_tenants={self._settings.max_tenants} tenants "
             f"(the tenant field is {self._settings.layout.tenant!r})"
         )
+
+    def forget(self, tenant: str) -> None:
+        """Give a deleted tenant's place to another."""
+        with self._tenants_lock:
+            self._tenants.discard(tenant)
+            self._stored.discard(tenant)
+
+    def refuse_frozen(self, batch: Batch) -> None:
+        """Tell a caller now. The learner makes dead letters of labels that get past this."""
+        if frozen := set(filter(self._shards.is_frozen, {row[TENANT] for row in batch.rows})):
+            layout = self._settings.layout
+            refused = (row for row in batch.rows if row[TENANT] in frozen)
+            batch.refused += [entries.letter_for(row, FROZEN, layout) for row in refused]
+            batch.rows = [row for row in batch.rows if row[TENANT] not in frozen]
 
     def shard_count(self) -> int:
         if not (count := self._state.shard_count()):
@@ -94,17 +112,21 @@ class Intake:
             and backlog.bytes <= share * settings.max_backlog_mb * 2**20
         )
 
-    def append(self, routed: Sequence[Routed], advance: Advance | None = None) -> None:
+    def append(
+        self, routed: Sequence[Routed], advance: Advance | None = None, *, regardless: bool = False
+    ) -> list[int]:
         """Make entries durable. Kafka's reader waits for room beforehand, so it is not refused."""
         if not routed and not advance:
-            return
+            return []
         with self._lock:
-            if not advance and not self.has_room(sum(entry.records for _, entry in routed)):
+            records = sum(entry.records for _, entry in routed)
+            if not (advance or regardless or self.has_room(records)):
                 raise Full
-            self._state.append(routed, advance)
+            return self._state.append(routed, advance)
 
     def commit(self, batch: Batch, token: bytes = b"", advance: Advance | None = None) -> None:
         self.append(self.route(batch, token, keep_refused=advance is not None), advance)
-        self._metrics.count("accepted", len(batch.rows))
+        self._metrics.count("accepted", len(batch.rows) - batch.kept)
+        self._metrics.count("kept", batch.kept)
         self._metrics.count("rejected", len(batch.refused))
         self._metrics.count("skipped", batch.skipped)

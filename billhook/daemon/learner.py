@@ -2,14 +2,18 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 
 from billhook.connectors.checkpoints import Checkpoint, restore
-from billhook.connectors.log import Lost, Stretch, Unavailable
+from billhook.connectors.log import Lost, Stretch, Unavailable, now_ms
 from billhook.connectors.state import Blobs, Claim, State
 from billhook.connectors.worker import Worker
+from billhook.daemon import entries
+from billhook.daemon.applier import Applier
+from billhook.daemon.context import Context, tolerate
+from billhook.daemon.late import Late
 from billhook.daemon.settings import Settings
-from billhook.daemon.shard import Context, Shard, tolerate
+from billhook.daemon.shard import Shard
 
 REPLAY_S = 2.0
 """A checkpoint comes early once a crash would cost this much learning..."""
@@ -40,17 +44,19 @@ class Learner:
         self._index, self._state, self._context, self._publish = index, state, context, publish
         self._settings = context.settings
         self._work_s = self._save_s = self._retry_at = 0.0
+        self._sweep_at_ms = 0
         self._save_failure: str | None = None
 
     def _session(self) -> None:
         with closing(self._state.claim(self._index)) as claim:
             shard = self._restore(claim)
+            applier = Applier(shard, claim, self._context, self._state.shard_count())
             self.live = True
             try:
                 self._publish(shard)
-                self._follow(shard, claim)
+                self._follow(shard, claim, applier)
                 if self.save_on_stop and shard.unsaved:
-                    shard.save(claim)
+                    shard.save(claim, applier.late)
             finally:
                 self.live = False
 
@@ -67,11 +73,13 @@ class Learner:
         elif checkpoint.position < first:
             tolerate(Lost("the log no longer reaches back to a checkpoint"), self._settings)
             shard.position = first
+        if first < shard.position and not shard.purge_at_ms:  # A crash may have come before a trim.
+            shard.purge_at_ms = now_ms()
         self._state.backlog.retire(self._index, shard.position)
         self._work_s, self._save_failure = 0.0, None
         return shard
 
-    def _follow(self, shard: Shard, claim: Claim) -> None:
+    def _follow(self, shard: Shard, claim: Claim, applier: Applier) -> None:
         ready_at = time.monotonic() + CATCH_UP_S
         while not self.worker.stopping.is_set():
             if shard.letters.overfull():
@@ -81,26 +89,43 @@ class Learner:
             else:
                 stretch = claim.read(shard.position)
             started = time.monotonic()
-            shard.apply(stretch)
+            applier.apply(stretch)
             self._work_s += time.monotonic() - started
             self._state.backlog.retire(self._index, shard.position)
             if self._save_is_due(shard):
-                self._save(shard, claim)
+                self._save(shard, claim, applier.late)
+            if not stretch.entries:
+                self._sweep(applier)
             if not stretch.entries or time.monotonic() > ready_at:
                 self.worker.report(self._save_failure)
 
+    def _sweep(self, applier: Applier) -> None:
+        """Expiry decides which late labels are learned, so it too goes through the log."""
+        if (now := now_ms()) >= self._sweep_at_ms:
+            self._sweep_at_ms = now + self._settings.sweep_ms
+            if applier.holds_text_from_before(now - self._settings.retention_ms):
+                with suppress(Unavailable):  # The state reports it, and the next sweep tries again.
+                    self._state.append([(self._index, entries.control_entry(entries.SWEEP))])
+
     def _save_is_due(self, shard: Shard) -> bool:
         now = time.monotonic()
-        if not shard.unsaved or now < self._retry_at:
+        if now < self._retry_at:
+            return False
+        if shard.urgent or 0 < shard.purge_at_ms <= now_ms():
+            return True
+        if not shard.unsaved:
             return False
         self.unsaved_since = self.unsaved_since or now
         old = now - self.unsaved_since >= self._settings.checkpoint_interval_s
         return old or self._work_s >= max(REPLAY_S, WORK_PER_SAVE * self._save_s)
 
-    def _save(self, shard: Shard, claim: Claim) -> None:
+    def _save(self, shard: Shard, claim: Claim, late: Late) -> None:
         started = time.monotonic()
+        purging = 0 < shard.purge_at_ms <= now_ms()
         try:
-            shard.save(claim)
+            shard.save(claim, late)
+            if purging:
+                claim.wipe()
         except Unavailable as error:
             if self._settings.in_group:  # Another daemon may have the shard by now.
                 raise

@@ -9,13 +9,25 @@ from prometheus_client.registry import Collector
 
 from billhook.core.report import Observer, Report
 
-OUTCOMES = ("accepted", "rejected", "skipped", "learned", "dead", "duplicate")
+OUTCOMES = (
+    "accepted",
+    "rejected",
+    "skipped",
+    "learned",
+    "dead",
+    "duplicate",
+    "kept",
+    "matched",
+    "unmatched",
+    "expired",
+)
 ROUTES = ("learn", "predict", "models", "other")
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 GAUGES = {
     "ready": "1 while /readyz passes",
     "tenants": "Tenants with a model",
+    "loaded_tenants": "Tenants whose model is in memory",
     "owned_shards": "Shards that this daemon is learning",
     "consumer_lag": "Input messages that this daemon has yet to log",
     "backlog_records": "Records that this daemon has logged and that are not yet learned",
@@ -32,6 +44,18 @@ TENANT_GAUGES: dict[str, tuple[str, _Read]] = {
         lambda report: sum(member.state == "voting" for member in report.members),
     ),
     "prune_gap": ("Certified relative gap of the last prune", lambda report: report.gap),
+    "false_positive_rate": (
+        "Recent share of good records given another label, if a budget is set and it is measurable",
+        lambda report: report.budget.rate if report.budget else None,
+    ),
+    "false_positive_budget": (
+        "The setting max_false_positives",
+        lambda report: report.budget.max_false_positives if report.budget else None,
+    ),
+    "good_cutoff": (
+        "Probability of being good below which a record may get another label",
+        lambda report: report.budget.cutoff if report.budget else None,
+    ),
     "specialists": ("GDL specialists", lambda report: len(report.specialists)),
 }
 TENANT_COUNTERS: dict[str, tuple[str, _Read]] = {

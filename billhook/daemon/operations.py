@@ -19,8 +19,8 @@ def import_model(daemon: Daemon, tenant: str, blob: bytes, replace: bool) -> dic
     model = Classifier.from_bytes(blob)
     if reason := daemon.intake.admit(tenant):
         raise BadRecord(reason)
-    shard_count = daemon.intake.shard_count()
-    daemon.intake.append([entries.import_entry(tenant, blob, replace, shard_count)])
+    shard = entries.shard_of(tenant, daemon.intake.shard_count())
+    daemon.intake.append([(shard, entries.model_entry(entries.IMPORT, tenant, blob, replace))])
     return {"tenant": tenant, "learned": model.learned, "digest": model.digest()}
 
 
@@ -37,6 +37,7 @@ def resend(daemon: Daemon, ids: Collection[str] | None) -> dict[str, Any]:
     for shard, letter in (kept[each] for each in wanted if each in kept):
         batch, decoded = Batch(), daemon.decoder.decode(letter.payload)
         daemon.intake.collect(batch, decoded, letter.source, letter.offset, letter.payload)
+        daemon.intake.refuse_frozen(batch)
         token = entries.token_of(f"{letter.id}@{letter.timestamp_ms}".encode())
         own = daemon.intake.route(batch, token, keep_refused=True)
         if batch.refused and not batch.rows:

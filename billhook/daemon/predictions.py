@@ -5,50 +5,74 @@ from collections.abc import Sequence
 from typing import Any
 
 from billhook.connectors.messages import Decoded
+from billhook.connectors.records import Record
+from billhook.core.budget import Budget
+from billhook.core.explain import explain
+from billhook.daemon.entries import Row
 from billhook.daemon.shards import Shards
 from billhook.daemon.tenant import Served
 from billhook.errors import BadRecord
 
+MAX_EXPLAINED = 100
+"""Records in one request. An explanation costs hundreds of predictions."""
+
 Answer = dict[str, Any]
 
 
-def predict(shards: Shards, decoded: Decoded) -> list[Answer]:
-    """Answer each record in its place. One that cannot be read has `rejected` set."""
+def predict(
+    shards: Shards, decoded: Decoded, budget: Budget, reasons: bool = False
+) -> dict[int, Answer]:
+    """Answer each record by its place. One that cannot be read has `rejected` set."""
+    if reasons and len(decoded.records) > MAX_EXPLAINED:
+        raise BadRecord(f"explain takes at most {MAX_EXPLAINED} records in one request")
     answers = {item: _rejection(reason) for item, reason, _ in decoded.rejected}
     by_tenant: dict[str, dict[int, Any]] = defaultdict(dict)
     for item, record in decoded.records:
         by_tenant[record.tenant][item] = record.features
     for name, rows in by_tenant.items():
-        if tenant := shards.home_of(name).tenants.get(name):
-            answers.update(zip(rows, _answer(tenant.serve(), list(rows.values())), strict=True))
-        else:
-            answers.update(dict.fromkeys(rows, _no_answer("this tenant has no model yet")))
-    return [answers[item] for item in sorted(answers)]
+        served = shards.home_of(name).tenants.serve(name)
+        answers.update(zip(rows, _answer(served, [*rows.values()], budget, reasons), strict=True))
+    return answers
 
 
-def _answer(served: Served, rows: Sequence[Any]) -> list[Answer]:
-    classes = served.snapshot.classes
-    if not classes:
+def row_to_keep(record: Record, place: tuple[str, int | None, int], answer: Answer) -> Row | None:
+    """Return what the log needs to join a later label to this prediction, if one can come."""
+    if record.id is None or not record.features or answer.get("rejected"):
+        return None
+    return (*record._replace(label=None), *place, (answer["label"], answer["probabilities"]))
+
+
+def _answer(
+    served: Served | None, rows: Sequence[Any], budget: Budget, reasons: bool
+) -> list[Answer]:
+    if served is None or not served.snapshot.classes:
         return [_no_answer("this tenant has no model yet")] * len(rows)
+    snapshot, classes = served.snapshot, served.snapshot.classes
+    if snapshot.abstention:
+        return [_no_answer(snapshot.abstention, served.version)] * len(rows)
     try:
-        table = served.snapshot.probabilities(rows)
+        table = snapshot.probabilities(rows)
     except BadRecord as error:
         if len(rows) == 1:
             return [_rejection(str(error))]
-        return [answer for row in rows for answer in _answer(served, [row])]
+        return [answer for row in rows for answer in _answer(served, [row], budget, reasons)]
     names = [str(label).lower() if isinstance(label, bool) else str(label) for label in classes]
-    return [
+    places = snapshot.decide(table, budget).tolist()
+    answers: list[Answer] = [
         {
-            "label": classes[best],
+            "label": classes[place],
             "probabilities": dict(zip(names, chances, strict=True)),
             "version": served.version,
         }
-        for best, chances in zip(table.argmax(axis=1).tolist(), table.tolist(), strict=True)
+        for place, chances in zip(places, table.tolist(), strict=True)
     ]
+    for answer, row, place in zip(answers, rows, places, strict=True) if reasons else ():
+        answer["explanation"] = explain(snapshot, row, place)
+    return answers
 
 
-def _no_answer(reason: str) -> Answer:
-    return {"label": None, "probabilities": {}, "version": 0, "reason": reason}
+def _no_answer(reason: str, version: int = 0) -> Answer:
+    return {"label": None, "probabilities": {}, "version": version, "reason": reason}
 
 
 def _rejection(reason: str) -> Answer:

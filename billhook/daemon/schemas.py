@@ -1,8 +1,12 @@
 """The shapes of requests and answers, for the OpenAPI document. No request is parsed by them."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
+
+from billhook.core.explain import Explanation
+from billhook.core.report import Report
 
 _RECORD = {
     "type": "object",
@@ -28,6 +32,8 @@ RECORDS = body_of(
         for name in ("label", "id", "tenant")
     ]
 }
+_EXPLAIN = {"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}}
+ASKED = RECORDS | {"parameters": [*RECORDS["parameters"], _EXPLAIN]}
 MODEL = body_of({"application/octet-stream": {"type": "string", "format": "binary"}})
 
 
@@ -47,14 +53,50 @@ class Prediction(BaseModel):
     version: int
     reason: str | None = None
     rejected: bool = False
+    explanation: Explanation | None = None
 
 
 class Model(BaseModel):
     tenant: str
     learned: int
     version: int
-    digest: str
+    digest: str | None = None
     owned: bool
+    frozen: bool
+    group: str | None
+
+
+class Late(BaseModel):
+    kept: int
+    waiting: int
+    matched: int
+    unmatched: int
+    expired: int
+
+
+@dataclass(frozen=True)
+class TenantReport(Report):
+    tenant: str
+    version: int
+    frozen: bool
+    group: str | None
+    rolled_back_at: list[int]
+    late: Late
+
+
+class Version(BaseModel):
+    version: int
+    learned: int
+    timestamp_ms: int
+
+
+class Controlled(BaseModel):
+    tenant: str
+    applied: bool
+
+
+class Deleted(Controlled):
+    had_model: bool
 
 
 class Readiness(BaseModel):
@@ -71,6 +113,7 @@ class DeadLetter(BaseModel):
     reason: str
     payload: str
     rebuilt: bool
+    tenant: str
 
 
 class Resend(BaseModel):

@@ -13,6 +13,7 @@ from typing import Any
 from billhook.connectors.bearer import TOKEN_VARIABLE
 from billhook.connectors.kafka_access import KafkaAccess
 from billhook.connectors.records import Layout
+from billhook.core.budget import Budget
 from billhook.core.settings import PRESETS, ModelSettings
 from billhook.daemon.access import Access, Keys
 from billhook.errors import ConfigError
@@ -27,6 +28,11 @@ _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: 
 
 def _setting(default: Any, text: str, **more: Any) -> Any:
     return field(default=default, metadata={"help": text, "within": None, "choices": None} | more)
+
+
+def _of_budget(name: str) -> Any:
+    setting = Budget.__dataclass_fields__[name]
+    return _setting(setting.default, setting.metadata["help"])
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,17 @@ class Settings:
     max_backlog_mb: int = _setting(1024, "MiB logged and not yet learned", within=(1, 10**6))
     max_request_mb: int = _setting(128, "MiB in one HTTP request", within=(1, 900))
     max_tenants: int = _setting(10_000, "tenants; records for more are refused", within=(1, 10**6))
+    max_loaded_tenants: int = _setting(256, "tenants' models held in memory", within=(1, 10**6))
+    idle_s: float = _setting(900.0, "disuse after which a model leaves memory", within=(0.1, 10**9))
+    retention_hours: float = _setting(
+        168.0, "age at which kept records, late labels and dead letters go", within=(0.0001, 87_600)
+    )
+    max_kept_mb: int = _setting(
+        256, "MiB of kept records and late labels, over all shards", within=(1, 10**6)
+    )
+    prediction_topic: str = _setting("", "topic that gets the answer to each unlabelled record")
+    max_false_positives: float = _of_budget("max_false_positives")
+    good_label: str = _of_budget("good_label")
     max_dead_letters: int = _setting(10_000, "dead letters kept in a shard", within=(1, 10**6))
     dead_letter_topic: str = _setting("", "topic that gets a copy of each dead letter")
     metric_tenants: int = _setting(50, "tenants with metric series", within=(0, 10_000))
@@ -71,6 +88,7 @@ class Settings:
                 raise ConfigError(f"{setting.name} must not be empty")
         self._check_kafka()
         self.start_at()
+        _ = self.serving_budget  # It checks its own values.
 
     def _check_kafka(self) -> None:
         needs = {
@@ -85,17 +103,36 @@ class Settings:
             raise ConfigError("kafka is set, but there is nothing to read; set topic (--topic)")
         names = [("topic", topic) for topic in self.topics]
         names += [("group", self.group)] if self.in_group else []
-        names += [("dead_letter_topic", self.dead_letter_topic)] if self.dead_letter_topic else []
+        outputs = [
+            (each, getattr(self, each)) for each in ("dead_letter_topic", "prediction_topic")
+        ]
+        names += [(setting, name) for setting, name in outputs if name]
         for setting, name in names:
             if not _KAFKA_NAME.fullmatch(name):
                 raise ConfigError(f"{setting}={name!r} may hold only letters, digits and . _ -")
-        if self.dead_letter_topic in self.topics:
-            raise ConfigError("dead_letter_topic must not be an input topic")
+        for setting, name in outputs:
+            if name in self.topics:
+                raise ConfigError(f"{setting} must not be an input topic")
+        if self.prediction_topic and not self.topics:
+            raise ConfigError("prediction_topic needs records to answer; set topic (--topic)")
 
     @cached_property
     def keys(self) -> Keys:
         """Read on first use, since only a daemon needs them or may open their files."""
         return Keys(self.callers, self.host)
+
+    @cached_property
+    def serving_budget(self) -> Budget:
+        return Budget(self.max_false_positives, self.good_label)
+
+    @property
+    def retention_ms(self) -> int:
+        return round(self.retention_hours * 3_600_000)
+
+    @property
+    def sweep_ms(self) -> int:
+        """How long an idle shard waits to look for old text, and to drop its older checkpoint."""
+        return min(600_000, self.retention_ms // 10)
 
     @property
     def topics(self) -> list[str]:

@@ -9,9 +9,10 @@ from billhook.connectors.letters import Letter
 from billhook.connectors.log import Unavailable
 from billhook.connectors.state import State
 from billhook.connectors.worker import Worker
+from billhook.daemon.context import Context
 from billhook.daemon.entries import shard_of
 from billhook.daemon.learner import Learner, restore_or_accept
-from billhook.daemon.shard import Context, Shard
+from billhook.daemon.shard import Shard
 from billhook.daemon.tenant import Tenant
 
 TICK_S = 0.1
@@ -57,6 +58,7 @@ class Shards:
         for index in owned - self._learners.keys():
             self._learners[index] = Learner(index, self._state, self._context, self._publish)
             self._learners[index].worker.start()
+        self._context.residents.trim()
         self._owner.report(None)
         self._owner.stopping.wait(TICK_S)
 
@@ -101,6 +103,11 @@ class Shards:
         if not count or (shard := self._shards.get(shard_of(tenant, count))) is None:
             raise Unavailable("the daemon is starting")
         return shard
+
+    def is_frozen(self, tenant: str) -> bool:
+        count = self._state.shard_count()
+        shard = self._shards.get(shard_of(tenant, count)) if count else None
+        return shard is not None and shard.tenants.is_frozen(tenant)
 
     def tenant_count(self) -> int:
         return sum(len(shard.tenants) for shard in self.all())

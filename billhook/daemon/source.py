@@ -2,18 +2,24 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import closing, suppress
-from functools import cache
+from contextlib import ExitStack, closing, suppress
+from functools import cache, partial
 
-from billhook.connectors.kafka_cluster import Cluster, Topic
+from kafka import KafkaProducer
+from kafka.errors import NoError
+
+from billhook.connectors.kafka_cluster import Cluster, Topic, close_quietly
 from billhook.connectors.kafka_input import InputReader, as_commits
-from billhook.connectors.kafka_topics import partitions_of
+from billhook.connectors.kafka_state import send_outputs
+from billhook.connectors.kafka_topics import create_topics, partitions_of
 from billhook.connectors.log import Unavailable
 from billhook.connectors.messages import Decoder
-from billhook.connectors.state import Advance, Positions, Share, State
+from billhook.connectors.state import Advance, Output, Positions, Share, State
 from billhook.connectors.worker import Worker
 from billhook.daemon.intake import STREAM_SHARE, Batch, Intake
+from billhook.daemon.replies import Questions
 from billhook.daemon.settings import Settings
+from billhook.daemon.shards import Shards
 
 BATCH_RECORDS = 5_000
 """A commit holds whole messages, and ends with the one that brings it to this many."""
@@ -25,12 +31,19 @@ COMMIT_S = 0.02
 
 class Source:
     def __init__(
-        self, settings: Settings, cluster: Cluster, state: State, intake: Intake, decoder: Decoder
+        self,
+        settings: Settings,
+        cluster: Cluster,
+        state: State,
+        intake: Intake,
+        decoder: Decoder,
+        shards: Shards,
     ) -> None:
         self.worker = Worker("input", self._session)
         self.lag = 0
         self._settings, self._cluster, self._state = settings, cluster, state
-        self._intake, self._decoder = intake, decoder
+        self._intake, self._decoder, self._shards = intake, decoder, shards
+        self._producer: KafkaProducer | None = None
         self._start = settings.start_at()
         self._logged: Positions = {}
         self._told: Positions = {}
@@ -39,7 +52,13 @@ class Source:
         """Read until anything changes. The next session resumes from the logged positions."""
         topics = self._cluster.describe(self._settings.topics)
         share = self._state.share(partitions_of(topics))
-        with closing(InputReader(self._cluster, topics, share)) as reader:
+        with ExitStack() as opened:
+            if self._settings.prediction_topic:
+                create_topics(self._cluster, {self._settings.prediction_topic: {}})
+            if self._settings.prediction_topic and not self._settings.in_group:
+                self._producer = self._cluster.producer()
+                opened.callback(close_quietly, self._producer)
+            reader = opened.enter_context(closing(InputReader(self._cluster, topics, share)))
             reader.seek(self._start, self._settings.group, self._settings.accept_loss)
             self._logged = {at: to for at, to in share.positions.items() if at in share.partitions}
             self._pump(reader, share, topics)
@@ -52,12 +71,12 @@ class Source:
         while not self.worker.stopping.is_set() and self._state.holds(share):
             started = time.monotonic()
             reading = share.partitions and self._intake.has_room(1, STREAM_SHARE)
-            batch = self._decode(reader) if reading else None
+            batch, outputs = self._decode(reader) if reading else (None, [])
             if batch or started >= check_at:
                 # Messages from a topic that was created again must not pass for the old one's.
                 if self._cluster.describe(self._settings.topics) != topics:
                     return
-                self._log(batch or Batch(), Advance(share, reader.positions()))
+                self._log(batch or Batch(), Advance(share, reader.positions(), outputs))
             if started >= check_at:
                 check_at = started + CHECK_S
                 reader.refresh_ends()
@@ -66,33 +85,44 @@ class Source:
                 self.worker.report(trouble)
             self.worker.stopping.wait(started + COMMIT_S - time.monotonic())
 
-    def _decode(self, reader: InputReader) -> Batch | None:
+    def _decode(self, reader: InputReader) -> tuple[Batch | None, list[Output]]:
         batch, decode, collect = Batch(), self._decoder.decode, self._intake.collect
-        messages, taken = reader.poll(), 0
+        messages, taken, questions = reader.poll(), 0, Questions(batch, self._intake)
         for message in messages:
             source = _source_name(message.topic, message.partition)
             envelope = self._decoder.kafka_envelope(message.headers)
             # A letter keeps no headers, so mail is set aside as a record, which can be resent.
             whole = message.value if envelope is None else b""
-            collect(batch, decode(message.value, envelope), source, message.offset, whole)
+            decoded = decode(message.value, envelope)
+            if self._settings.prediction_topic:
+                questions.collect(decoded, source, message, whole)
+            else:
+                collect(batch, decoded, source, message.offset, whole)
             taken += 1
-            if len(batch.rows) + len(batch.refused) >= BATCH_RECORDS:
+            if len(batch.rows) + len(batch.refused) + len(questions) >= BATCH_RECORDS:
                 break
         reader.advance(messages[:taken])
-        return batch if taken else None
+        return batch if taken else None, questions.answer(self._shards, self._settings)
 
     def _log(self, batch: Batch, advance: Advance) -> None:
         if moved := {at: to for at, to in advance.positions.items() if self._logged.get(at) != to}:
+            if self._producer and advance.outputs:
+                # A folder shares no transaction with Kafka. Sent first, a reply is never lost.
+                self._cluster.within_time(partial(send_outputs, self._producer, advance.outputs))
+                advance = advance._replace(outputs=())
             self._intake.commit(batch, advance=advance._replace(positions=moved))
             self._logged = advance.positions
 
     def _tell_group(self) -> None:
         """Copy the positions to the consumer group, for lag tools. In a group, appends do so."""
         if not self._settings.in_group and self._logged and self._logged != self._told:
-            group, self._told = self._settings.group, self._logged
-            with suppress(Unavailable):
-                commits = as_commits(self._logged)
-                self._cluster.administer(lambda admin: admin.alter_group_offsets(group, commits))
+            group, commits = self._settings.group, as_commits(self._logged)
+            with suppress(Unavailable):  # A fresh broker has no coordinator at first; try again.
+                errors = self._cluster.administer(
+                    lambda admin: admin.alter_group_offsets(group, commits)
+                )
+                if all(error is NoError for error in errors.values()):
+                    self._told = self._logged
 
 
 @cache

@@ -1,21 +1,28 @@
 """One tenant's model, and the views of it that other threads may use."""
 
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from billhook.connectors.checkpoints import Stored
-from billhook.connectors.log import Unavailable
+from billhook.connectors.checkpoints import Stored, Version
+from billhook.connectors.log import Unavailable, now_ms
 from billhook.connectors.worker import explain
 from billhook.core.classifier import Classifier
-from billhook.core.report import Observer, Refusal, Report
+from billhook.core.report import Anatomy, Refusal, Report
 from billhook.core.snapshot import Snapshot
-from billhook.daemon.entries import FEATURES, LABEL, WEIGHT, Row
+from billhook.daemon.context import Context
+from billhook.daemon.entries import FEATURES, LABEL, WEIGHT, Row, pasts_of
+from billhook.daemon.shelf import Shelf
+from billhook.daemon.versions import thin
 
 SNAPSHOT_ROWS = 100
 """The learner snapshots after this many labels. After fewer, the first reader does."""
 REPORT_WAIT_S = 2.0
 """Short enough that a stalled learner does not also fail the scrape that would show it."""
+ROLLBACKS_LISTED = 20
+
+Lenders = Callable[[], Mapping[str, Snapshot]]
 
 
 class Served(NamedTuple):
@@ -30,21 +37,23 @@ class Summary(NamedTuple):
 
 
 class Tenant:
-    """The model stays in its checkpoint until it is needed.
+    """The model stays in storage until it is needed, and goes back when it is idle.
 
-    `version` counts the labels learned and the models imported, so it depends on the log alone.
+    `version` counts the labels learned and the models put in, so it depends on the log alone.
     """
 
-    def __init__(self, stored: Stored | None, load: Callable[[Stored | None], Classifier]) -> None:
-        self.stored = stored
-        self.version = stored.version if stored else 0
-        self.learned = stored.learned if stored else 0
+    def __init__(self, name: str, stored: Stored | None, shelf: Shelf, context: Context) -> None:
+        self.name, self.stored = name, stored
+        known = stored or Stored("", 0, 0, "")
+        self.version, self.learned = known.version, known.learned
+        self.frozen, self.rolled_back_at = known.frozen, known.rolled_back_at
+        self.used_at = 0.0
         self.served: Served | None = None
         self.fallback: Served | None = None
         """An older snapshot, which answers while the stored model cannot be fetched."""
-        self._load = load
+        self._shelf, self._context = shelf, context
         self._model: Classifier | None = None
-        self._summary = Summary(*stored[1:]) if stored else None
+        self._summary = Summary(known.learned, known.version, known.digest) if stored else None
         self._report: tuple[int, Report] | None = None
         self._lock = threading.Lock()
 
@@ -52,54 +61,92 @@ class Tenant:
     def changed(self) -> bool:
         return self.stored is None or self.stored.version != self.version
 
-    def take_over(self, same: "Tenant") -> None:
-        """Share the model of a tenant with the same checkpoint. Neither may learn afterwards."""
-        self._model, self._lock = same._model, same._lock
-        self.served, self.fallback = same.served, same.fallback
+    @property
+    def versions(self) -> tuple[Version, ...]:
+        return self.stored.versions if self.stored else ()
+
+    def inherit(self, old: "Tenant") -> None:
+        """Keep what an earlier view has loaded. Neither of the two may learn afterwards."""
+        if old.stored == self.stored and not old.changed:
+            self._model, self._lock, self._report = old._model, old._lock, old._report
+            self.served, self.fallback = old.served, old.fallback
+        else:
+            self.fallback = old.served or old.fallback
+        self.used_at = old.used_at
+        if self._model is not None or self.served or self.fallback:
+            self._context.residents.add(self)
+
+    def release(self) -> bool:
+        if not self._lock.acquire(blocking=False):
+            return False
+        if released := not self.changed:
+            self._model = self.served = self.fallback = None
+        self._lock.release()
+        return released
 
     def _loaded(self) -> Classifier:
         if self._model is None:
-            self._model, self.fallback = self._load(self.stored), None
+            stored = self.stored
+            return self._hold(
+                self._shelf.load(self.name, stored.blob) if stored else self._shelf.new()
+            )
+        self.used_at = time.monotonic()
         return self._model
+
+    def _hold(self, model: Classifier) -> Classifier:
+        self._model, self.fallback, self.used_at = model, None, time.monotonic()
+        self._context.residents.add(self)
+        return model
 
     def _publish(self, unless_within: int = 1) -> Served:
         if self.served is None or not 0 <= self.version - self.served.version < unless_within:
             self.served = Served(self._loaded().snapshot(), self.version)
         return self.served
 
-    def learn(self, rows: Sequence[Row], observer: Observer) -> list[Refusal]:
-        columns = list(zip(*rows, strict=True))
+    def learn(self, rows: Sequence[Row], lenders: Lenders | None) -> list[Refusal]:
+        columns, observer = list(zip(*rows, strict=True)), self._context.metrics.observer
         with self._lock:
             model = self._loaded()
             self._publish(SNAPSHOT_ROWS)
+            model.borrow_from(lenders)
             refusals = model.learn_records(
-                columns[FEATURES], columns[LABEL], columns[WEIGHT], observer
+                columns[FEATURES], columns[LABEL], columns[WEIGHT], observer, pasts_of(rows)
             )
+            model.borrow_from(None)
             self.version += len(rows) - len(refusals)
             self.learned = model.learned
             self._publish(SNAPSHOT_ROWS)
         return refusals
 
-    def learn_or_refuse(self, rows: Sequence[Row], observer: Observer) -> list[Refusal]:
+    def learn_or_refuse(self, rows: Sequence[Row], lenders: Lenders | None) -> list[Refusal]:
         """As `learn`, but if the model fails, undo what it did and refuse all the rows."""
         before = self.to_bytes()
         try:
-            return self.learn(rows, observer)
+            return self.learn(rows, lenders)
+        except Unavailable:  # A lender could not be fetched, which is no fault of the rows.
+            raise
         except Exception as error:
             with self._lock:
-                self._model = Classifier.from_bytes(before)
+                self._hold(Classifier.from_bytes(before))
             reason = f"the model failed on a batch that held this record: {explain(error)}"
             return [Refusal(position, reason) for position in range(len(rows))]
 
-    def replace(self, model: Classifier) -> None:
+    def lend(self) -> Snapshot:
+        """Only the learner may call this."""
         with self._lock:
-            self._model, self.learned = model, model.learned
+            return self._loaded().lend()
+
+    def replace(self, model: Classifier, *, rollback: bool = False) -> None:
+        with self._lock:
+            self.learned = self._hold(model).learned
             self.version += 1
+            if rollback:
+                self.rolled_back_at = (*self.rolled_back_at, self.learned)[-ROLLBACKS_LISTED:]
             self._publish()
 
     def serve(self) -> Served:
         """Return the latest snapshot that can be had without waiting for the learner."""
-        served = self.served
+        served, self.used_at = self.served, time.monotonic()
         if served and served.version == self.version:
             return served
         if not self._lock.acquire(blocking=served is None) and served:
@@ -125,18 +172,30 @@ class Tenant:
         stale = self._report is None or self._report[0] != self.version
         if stale and self._lock.acquire(timeout=REPORT_WAIT_S):
             try:
-                self._report = self._publish().version, self._loaded().report()
+                budget = self._context.settings.serving_budget
+                self._report = self._publish().version, self._loaded().report(budget)
             finally:
                 self._lock.release()
         if self._report is None:
             raise Unavailable("the learner is busy with this tenant")
         return self._report
 
+    def anatomy(self) -> tuple[Anatomy, ...]:
+        if not self._lock.acquire(timeout=REPORT_WAIT_S):
+            raise Unavailable("the learner is busy with this tenant")
+        try:
+            return self._loaded().anatomy()
+        finally:
+            self._lock.release()
+
     def store(self, put: Callable[[bytes], str]) -> Stored:
         """Hand the model to `put` if it has changed. Only the learner may call this."""
-        if self.stored and not self.changed:
-            return self.stored
-        return Stored(put(self.to_bytes()), *self.summary())
+        stored = self.stored
+        if stored is None or self.changed:
+            blob = put(self.to_bytes())
+            latest = Version(self.version, self.learned, now_ms(), blob)
+            stored = Stored(blob, *self.summary(), thin((*self.versions, latest)))
+        return stored._replace(frozen=self.frozen, rolled_back_at=self.rolled_back_at)
 
     def to_bytes(self) -> bytes:
         with self._lock:

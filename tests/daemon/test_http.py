@@ -101,7 +101,7 @@ def test_any_tenant_name_stays_text(client, tenant):
     escaped = "".join(f"%{byte:02X}" for byte in tenant.encode())
     report = client.get(f"/v1/models/{escaped}").json()
     assert (report["tenant"], report["learned"]) == (tenant, 120)
-    assert report["history"][0].keys() == {"learned", "error"}
+    assert report["history"][0].keys() >= {"learned", "error"}
     assert samples(client)["billhook_learned_total", tenant] == 120
 
 

@@ -16,7 +16,7 @@ POINTS = {
     "after-checkpoint": ("connectors.checkpoints:CheckpointWriter.commit", "after", 1),
     "before-append": (APPEND, "before", 1),
     "after-append": (APPEND, "after", 1),
-    "during-restore": ("daemon.shard:Shard._load", "after", 2),
+    "during-restore": ("daemon.shelf:Shelf.load", "after", 2),
 }
 QUICK = {"folder": ("mid-checkpoint", "after-append"), "kafka": ()}
 

@@ -1,0 +1,27 @@
+"""What all of a daemon's shards share."""
+
+import logging
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+from billhook.connectors.log import Lost
+from billhook.daemon.metrics import Metrics
+from billhook.daemon.residents import Residents
+from billhook.daemon.settings import Settings
+
+log = logging.getLogger("billhook")
+
+
+class Context(NamedTuple):
+    settings: Settings
+    metrics: Metrics
+    trainers: Executor
+    """Runs each owner's learning. Its size is the number of cores that learning takes."""
+    residents: Residents
+
+
+def tolerate(loss: Lost, settings: Settings) -> None:
+    """Raise `loss`, unless the operator has chosen to go on."""
+    if not settings.accept_loss:
+        raise loss
+    log.warning("going on, as accept_loss is set: %s", loss.what)

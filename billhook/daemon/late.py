@@ -1,0 +1,116 @@
+"""Joins predicted records to the labels that come for their ids, whichever is first.
+
+A label is waiting if its record is not here, and has been learned if it is.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping
+from typing import Any
+
+from billhook.core.chunk import Past
+from billhook.core.labels import label_key
+from billhook.daemon.entries import FEATURES, ID, LABEL, SERVED, TENANT, Joined, Row
+from billhook.daemon.ledger import Key, Ledger
+from billhook.daemon.metrics import Metrics
+
+COUNTS = ("kept", "waiting", "matched", "unmatched", "expired")
+
+
+class Late:
+    """Only the learner may call its methods. Its times are those of log entries."""
+
+    def __init__(
+        self,
+        parts: Iterable[str],
+        read: Callable[[str], Any],
+        counts: Mapping[str, Mapping[str, int]],
+        metrics: Metrics,
+    ) -> None:
+        self._records, self._labels = Ledger("records", parts, read), Ledger("labels", parts, read)
+        self._metrics = metrics
+        self.counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for tenant, mine in counts.items():
+            self.counts[tenant].update({**mine, "kept": 0, "waiting": 0})
+        for key in {*self._records.keys(), *self._labels.keys()}:
+            self._tally(key, 1)
+
+    def keep(self, row: Row, timestamp_ms: int) -> Row | None:
+        """Keep a predicted record. Return the label that was waiting for it, to be given again."""
+        key, label = (row[TENANT], row[ID]), None
+        if key in self._labels:
+            if (earlier := self._records.get(key)) is None:
+                label = self._labels.get(key)
+            elif earlier[0] == row[FEATURES]:  # Otherwise the id now names another record.
+                return None
+        self._remove(key)
+        self._records.put(key, timestamp_ms, [row[FEATURES], *row[SERVED]])
+        self._tally(key, 1)
+        return label
+
+    def label(self, row: Row, timestamp_ms: int) -> Joined | None:
+        """Note a label that has only an id. Return what is now to be learned, if anything."""
+        key = row[TENANT], row[ID]
+        earlier = self._labels.get(key)
+        replaces = None if earlier is None else earlier[LABEL]
+        if replaces is not None and label_key(replaces) == label_key(row[LABEL]):
+            self._metrics.count("duplicate", 1)
+            return None
+        self._tally(key, -1)
+        self._labels.put(key, timestamp_ms, row)
+        self._tally(key, 1)
+        if (record := self._records.get(key)) is None:
+            return None
+        self._count(key, "matched")
+        joined = Joined(row)
+        joined[FEATURES], answer, probabilities = record
+        joined.past = Past(answer, probabilities, replaces)
+        return joined
+
+    def oldest(self) -> tuple[int, Key] | None:
+        return min(filter(None, (self._records.oldest(), self._labels.oldest())), default=None)
+
+    def shrink(self, before_ms: int, max_bytes: int) -> None:
+        while oldest := self.oldest():
+            timestamp_ms, key = oldest
+            if timestamp_ms >= before_ms and self._records.bytes + self._labels.bytes <= max_bytes:
+                return
+            if state := self._state(key):
+                self._count(key, "expired" if state == "kept" else "unmatched")
+            self._remove(key)
+
+    def forget(self, tenant: str) -> None:
+        for key in self._records.keys() + self._labels.keys():
+            if key[0] == tenant:
+                self._remove(key)
+        self.counts.pop(tenant, None)
+
+    def _state(self, key: Key) -> str:
+        has_record, has_label = key in self._records, key in self._labels
+        return "" if has_record == has_label else "kept" if has_record else "waiting"
+
+    def _tally(self, key: Key, step: int) -> None:
+        if state := self._state(key):
+            self.counts[key[0]][state] += step
+
+    def _count(self, key: Key, outcome: str) -> None:
+        self.counts[key[0]][outcome] += 1
+        self._metrics.count(outcome, 1)
+
+    def _remove(self, key: Key) -> None:
+        self._tally(key, -1)
+        self._records.remove(key)
+        self._labels.remove(key)
+
+    def counts_to_store(self, tenants: Container[str]) -> dict[str, dict[str, int]]:
+        """A name with no model is counted only while something is held for it."""
+        for name, mine in list(self.counts.items()):
+            if name not in tenants and not mine["kept"] + mine["waiting"]:
+                del self.counts[name]
+        return {name: dict(mine) for name, mine in self.counts.items() if name in tenants}
+
+    def store(self, parts: Mapping[str, str], put: Callable[[bytes], str]) -> dict[str, str]:
+        return self._labels.store(self._records.store(parts, put), put)
+
+    def mark_stored(self) -> None:
+        self._records.mark_stored()
+        self._labels.mark_stored()

@@ -1,0 +1,61 @@
+"""Answers the unlabelled records of the input topics, for the prediction topic."""
+
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import orjson
+
+from billhook.connectors.messages import Decoded
+from billhook.connectors.records import Record
+from billhook.connectors.state import Output
+from billhook.daemon.entries import Row
+from billhook.daemon.intake import Batch, Intake
+from billhook.daemon.predictions import predict, row_to_keep
+from billhook.daemon.settings import Settings
+from billhook.daemon.shards import Shards
+
+
+class Question(NamedTuple):
+    record: Record
+    place: tuple[str, int, int]
+    key: bytes | None
+    rows_before: int
+
+
+class Questions(list[Question]):
+    """The unlabelled records that came with one batch. They are predicted together."""
+
+    def __init__(self, batch: Batch, intake: Intake) -> None:
+        self._batch, self._intake = batch, intake
+
+    def collect(self, decoded: Decoded, source: str, message: Any, whole: bytes) -> None:
+        """As `Intake.collect`, but hold back the records that ask for a prediction."""
+        batch, offset = self._batch, message.offset
+        for asks, run in groupby(decoded.records, key=lambda each: _asks(each[1])):
+            if asks:
+                self.extend(
+                    Question(record, (source, offset, item), message.key, len(batch.rows))
+                    for item, record in run
+                )
+            else:
+                labelled = Decoded(list(run), single=decoded.single)
+                self._intake.collect(batch, labelled, source, offset, whole)
+        self._intake.collect(batch, Decoded([], decoded.rejected, decoded.skipped), source, offset)
+
+    def answer(self, shards: Shards, settings: Settings) -> list[Output]:
+        """Return the replies, and put the records to keep in their places among the labels."""
+        asked = Decoded([(number, each.record) for number, each in enumerate(self)])
+        answers, batch = predict(shards, asked, settings.serving_budget), self._batch
+        outputs, rows, taken = [], list[Row](), 0
+        for number, (record, place, key, rows_before) in enumerate(self):
+            reply = {"id": record.id, "tenant": record.tenant, **answers[number]}
+            outputs.append(Output(settings.prediction_topic, orjson.dumps(reply), key))
+            if row := row_to_keep(record, place, answers[number]):
+                rows += [*batch.rows[taken:rows_before], row]
+                taken, batch.kept = rows_before, batch.kept + 1
+        batch.rows = rows + batch.rows[taken:]
+        return outputs
+
+
+def _asks(record: Record) -> bool:
+    return record.label is None and bool(record.features)

@@ -1,0 +1,83 @@
+"""A shard's tenants: who learns each row, who lends to whom, and who makes room in memory."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+
+from billhook.connectors.checkpoints import CheckpointWriter, Stored
+from billhook.connectors.state import Blobs
+from billhook.core.loans import pick_lenders
+from billhook.core.snapshot import Snapshot
+from billhook.daemon.context import Context
+from billhook.daemon.entries import TENANT, Row, group_of, owner_of
+from billhook.daemon.shelf import Shelf
+from billhook.daemon.tenant import Served, Tenant
+
+NewWriter = Callable[[], CheckpointWriter]
+
+
+class Tenants(dict[str, Tenant]):
+    """Any thread may read it. Only the learner may change it."""
+
+    def __init__(self, stored: Mapping[str, Stored], blobs: Blobs, context: Context) -> None:
+        self.shelf, self._context = Shelf(blobs, context.settings.model), context
+        self.update({name: Tenant(name, stored[name], self.shelf, context) for name in stored})
+
+    def ensure(self, name: str) -> Tenant:
+        if name not in self:
+            self[name] = Tenant(name, None, self.shelf, self._context)
+        return self[name]
+
+    def is_frozen(self, name: str) -> bool:
+        tenant = self.get(name)
+        return tenant is not None and tenant.frozen
+
+    def serve(self, name: str) -> Served | None:
+        """Return a tenant's snapshot, joined to those of the tenants that it borrows from."""
+        if (tenant := self.get(name)) is None:
+            return None
+        served = tenant.serve()
+        if served.snapshot.loans is None or not group_of(name):
+            return served
+        found = filter(None, map(self.get, served.snapshot.wanted_lenders()))
+        # An imported model may name lenders in another group.
+        lenders = {e.name: e.serve().snapshot for e in found if owner_of(e.name) == owner_of(name)}
+        return served._replace(snapshot=served.snapshot.borrowing(lenders))
+
+    def train(self, rows: Sequence[Row], new_writer: NewWriter) -> list[tuple[Row, str]]:
+        """Learn one owner's rows in their order, and return those that were refused."""
+        settings, refused = self._context.settings, []
+        named = f" (the label field is {settings.layout.label!r})"
+        for name, run in groupby(rows, itemgetter(TENANT)):
+            tenant, mine = self.ensure(name), list(run)
+            learn = tenant.learn_or_refuse if settings.accept_loss else tenant.learn
+            refusals = learn(mine, partial(self._lenders, name) if group_of(name) else None)
+            refused += [(mine[at], why + named * ("label" in why)) for at, why in refusals]
+            self.make_room(new_writer)
+        return refused
+
+    def _lenders(self, borrower: str) -> dict[str, Snapshot]:
+        prefix = f"{owner_of(borrower)}/"
+        others = (
+            (name, tenant.learned)
+            for name, tenant in self.items()
+            if name.startswith(prefix) and name != borrower and group_of(name)
+        )
+        return {name: self[name].lend() for name in pick_lenders(others)}
+
+    def make_room(self, new_writer: NewWriter) -> None:
+        """If changed models are what crowds memory, store them now, so that they may leave it."""
+        residents = self._context.residents
+        if residents.crowded and (stayed := set(residents.trim())):
+            changed = [tenant for tenant in self.values() if tenant.changed]
+            if not stayed.isdisjoint(changed):
+                self.put_away(changed, new_writer())
+                residents.trim()
+
+    def put_away(self, tenants: Sequence[Tenant], writer: CheckpointWriter) -> None:
+        """Store models ahead of a checkpoint. After a crash they are garbage, and are replayed."""
+        stored = [tenant.store(writer.put) for tenant in tenants]
+        writer.flush()
+        for tenant, each in zip(tenants, stored, strict=True):
+            tenant.stored = each
