@@ -22,7 +22,7 @@ REQUIRED = {
     "blobs": _COMPACTED,
 }
 # A broker frees space only in closed segments.
-_SEGMENTS = {"segment.bytes": str(32 * 2**20), "segment.ms": str(3600 * 1000)}
+_SEGMENTS = {"segment.bytes": str(8 * 2**20), "segment.ms": str(3600 * 1000)}
 
 
 class Internal(NamedTuple):
