@@ -24,7 +24,7 @@ RECIPES = [Recipe(*parts) for parts in product((400, 2_000, WHOLE), (0.25, 0.01)
 CHANCE = 0.25
 """The share of recipes drawn with no regard to the vote."""
 
-SAMPLE_ROWS = 2_500
+SAMPLE_ROWS = 3_500
 SHARE = 0.7
 EFFORT = 9
 """Rows of bootstrap that each label pays for. Growing trees is most of the model's time."""

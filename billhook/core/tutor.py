@@ -16,12 +16,14 @@ class Course(NamedTuple):
     """Old rows gone over again for each new one."""
     span: int
     """How far back those come from. Recent ones are likelier."""
+    forgets: bool
+    """Whether it leaves out the rows from before the last drift."""
 
 
 COURSES = (
-    Course("linear", 0, 0.01, 0, 1),
-    Course("net", 32, 0.03, 1, 500),
-    Course("net", 64, 0.02, 2, 15_000),
+    Course("linear", 0, 0.01, 0, 1, True),
+    Course("net", 48, 0.03, 2, 1_500, True),
+    Course("net", 64, 0.02, 1.5, 15_000, False),
 )
 
 YOUNG_REPLAYS = 12
@@ -40,7 +42,7 @@ def teach(
 ) -> None:
     """Teach the window's last `n_new` rows in order, with old ones in between."""
     replays = course.replays and course.replays + YOUNG_REPLAYS * np.exp(-age_rows / 2_000)
-    span = min(course.span, concept_rows) if course.span < 1_000 else course.span
+    span = min(course.span, concept_rows) if course.forgets else course.span
     order = window.lesson(n_new, int(replays * n_new), max(span, n_new), seed)
     keep = np.float32(np.exp(-DECAY * net.rate * len(order)))
     net.inner *= keep
