@@ -12,7 +12,7 @@ from billhook import Classifier
 def returning(data: Path):
     rows = []
     for shape in ("boxes", "clouds", "plane"):
-        first, again = np.mean([scenarios.recovery_rows(shape, seed) for seed in range(3, 7)], 0)
+        first, again = np.mean([scenarios.recovery_rows(shape, seed) for seed in range(3, 11)], 0)
         rows.append([shape, f"{first:,.0f}", f"{again:,.0f}", f"{first / again:.1f}"])
     yield "returning", ["Concept", "Rows, first time", "Rows, on return", "Times faster"], rows
 

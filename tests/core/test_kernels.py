@@ -143,7 +143,7 @@ def test_neighbours_vote_as_a_full_sort_does():
     queries = table(30, seed=1)[0]
     for query, got in zip(queries, answers_of(near, Rows.of(queries)).swapaxes(0, 1), strict=True):
         gaps = (plain_standard(x, scale) - plain_standard(query, scale)) * near.metric[2]
-        distances = (gaps[:, ~np.isnan(query)] ** 2).sum(axis=1) + 1e-6
+        distances = (gaps**2).sum(axis=1) + 1e-4
         for reach, p in zip(REACHES, got, strict=True):
             who = np.argsort(distances[-reach:])[:NEAREST] + max(0, 900 - reach)
             votes = np.bincount(y[who], w[who] * (distances[who[0]] / distances[who]) ** 2, 3)
