@@ -15,6 +15,7 @@ KEPT_ROWS = 10_000
 LOSSES = 5
 """The cut-off rests on as many good records as it takes to allow this many losses."""
 
+_PIECES = 32
 _CLASS, _CHANCE, _WRONG, _SERVED, _LEARNED = range(5)
 
 
@@ -38,7 +39,8 @@ class Budget:
 class Answers:
     """Immutable. How the latest records of each class were answered before they were learned."""
 
-    rows: Doubles = field(default_factory=lambda: np.zeros((0, 5)))
+    pieces: list[Doubles] = field(default_factory=list)
+    n_rows: int = 0
 
     def __post_init__(self) -> None:
         self._cutoffs: dict[tuple[int, float], float] = {}
@@ -46,27 +48,33 @@ class Answers:
     def plus(self, facts: Doubles, learned: int) -> "Answers":
         """A row of `facts` is a class, the probability that it was given, whether the answer was
         wrong, and whether that answer was really served."""
-        rows = np.empty((len(self.rows) + len(facts), 5))
-        rows[: len(self.rows)], new = self.rows, rows[len(self.rows) :]
+        new = np.empty((len(facts), 5))
         new[:, :_LEARNED], new[:, _LEARNED] = facts, learned
-        if len(rows) > 1.2 * KEPT_ROWS:
-            labels = np.unique(rows[:, _CLASS])
-            latest = [
-                np.flatnonzero(rows[:, _CLASS] == c)[-KEPT_ROWS // len(labels) :] for c in labels
-            ]
-            rows = rows[np.sort(np.concatenate(latest))]
-        return Answers(rows)
+        pieces, n_rows = [*self.pieces, new], self.n_rows + len(new)
+        if len(pieces) < _PIECES and n_rows <= 1.3 * KEPT_ROWS:
+            return Answers(pieces, n_rows)
+        rows = np.concatenate(pieces)
+        labels, kept = rows[:, _CLASS].astype(np.int64), np.ones(n_rows, np.bool_)
+        counts = np.bincount(labels)
+        quota = KEPT_ROWS // max(1, int(np.count_nonzero(counts)))
+        for label in np.flatnonzero(counts > quota):
+            kept[np.flatnonzero(labels == label)[:-quota]] = False
+        return Answers([rows[kept]], int(kept.sum()))
+
+    def _of(self, label: int) -> Doubles:
+        rows = np.concatenate([np.zeros((0, 5)), *self.pieces])
+        return rows[rows[:, _CLASS] == label]
 
     def cutoff(self, good: int, share: float) -> float:
         """Return the probability of being good below which a record may be called bad."""
         if (good, share) not in self._cutoffs:
-            chances = self.rows[self.rows[:, _CLASS] == good, _CHANCE]
+            chances = self._of(good)[:, _CHANCE]
             self._cutoffs[good, share] = _cutoff(chances, share)
         return self._cutoffs[good, share]
 
     def report(self, budget: Budget, good: int, learned: int) -> BudgetReport:
         """A record that was not served counts as the cut-off then in force would have it."""
-        share, rows = budget.max_false_positives, self.rows[self.rows[:, _CLASS] == good]
+        share, rows = budget.max_false_positives, self._of(good)
         recent = np.flatnonzero(rows[:, _LEARNED] > learned - KEPT_ROWS)
         lost, times = 0, rows[:, _LEARNED].copy()
         for _, chance, _, served, time in rows[recent[rows[recent, _WRONG] > 0]].tolist():

@@ -63,16 +63,18 @@ class Ensemble:
     def new(cls, settings: ModelSettings) -> "Ensemble":
         pool = Pool(ErrorMatrix(settings.matrix_rows))
         if settings.members == "mixed":
-            pool.neighbours = Neighbours(pool.enrol_all(["neighbours"] * len(REACHES), 0))
+            pool.neighbours = Neighbours(pool.enrol(["neighbours"] * len(REACHES), 0))
             for course in tutor.COURSES:
-                pool.nets.append(Net.new(pool.enrol(course.kind, 0), course.n_hidden, course.rate))
+                pool.nets.append(
+                    Net.new(pool.enrol([course.kind], 0)[0], course.n_hidden, course.rate)
+                )
         return cls(settings, Window(settings.window_rows), pool)
 
     def prepare(self, n_columns: int, n_classes: int, score_columns: Ints, renamed: Ints) -> None:
         """Make room for the columns and classes of the chunk to come."""
         if (n_columns, n_classes) != (self.window.x.shape[1], len(self.window.latest)):
             if self.pool.scorers is None and len(score_columns):
-                self.pool.scorers = Scorers(self.pool.enrol_all(NAMES, self.learned))
+                self.pool.scorers = Scorers(self.pool.enrol(NAMES, self.learned))
             self.score_columns = score_columns
             for group in self.pool.groups():
                 group.resize(n_columns, n_classes)
@@ -173,17 +175,16 @@ class Ensemble:
     def _grow(self, n_rows: int, rng: np.random.Generator) -> None:
         pool, window, gains = self.pool, self.window, np.zeros_like(self.importance)
         if self.settings.members == "chunk-trees":
-            pool.plant(nursery.grow_chunk_tree(n_rows, window, gains, rng), 0, 0.0, self.learned)
+            pool.plant([nursery.grow_chunk_tree(n_rows, window, gains, rng)], self.learned)
             self._score_backwards(n_rows)
         elif self.settings.members != "scorers" or not pool.scorers:
             share = float(pool.roster.weights[pool.roster.recipes >= 0].sum())
             effort = self.effort + nursery.earned(n_rows, self.learned - self.concept_start, share)
-            for recipe in nursery.plan(
-                effort, window, pool.roster.recipes, pool.roster.weights, rng
-            ):
-                tree = nursery.grow_tree(recipe, window, gains, rng)
-                pool.plant(tree, recipe, nursery.RECIPES[recipe].rate, self.learned)
-                effort -= nursery.cost(recipe, window)
+            recipes = nursery.plan(effort, window, pool.roster.recipes, pool.roster.weights, rng)
+            pool.plant(
+                [nursery.grow_tree(each, window, gains, rng) for each in recipes], self.learned
+            )
+            effort -= sum(nursery.cost(recipe, window) for recipe in recipes)
             self.effort = min(0, max(effort, -nursery.SAMPLE_ROWS))
         self.importance = self.importance * np.float32(0.9) + gains / (
             gains.sum() + np.float32(1e-9)

@@ -1,12 +1,21 @@
 """Trees whose shapes are fixed and whose leaves keep learning. `grow` describes one tree."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from billhook.core.batch import Rows, starts_of
 from billhook.core.grow import NODE, Nodes
 from billhook.core.kernel import Floats, Ints, kernel, step, widened
+
+
+class Sapling(NamedTuple):
+    nodes: Nodes
+    leaves: Floats
+    recipe: int
+    rate: float
 
 
 @dataclass
@@ -51,18 +60,23 @@ class Forest:
         start, stop = self.starts[place], self.starts[place] + self.sizes[place]
         return self.nodes[2 * start : 2 * stop - 1], self.leaves[start:stop]
 
-    def plant(self, member: int, rate: float, nodes: Nodes, leaves: Floats) -> None:
+    def plant(self, ids: Ints, saplings: Sequence[Sapling]) -> None:
+        sizes, starts = [len(sapling.leaves) for sapling in saplings], []
         start = int(self.starts[-1] + self.sizes[-1]) if len(self.ids) else 0
-        if start + len(leaves) > len(self.leaves):
+        if start + sum(sizes) > len(self.leaves):
             start = int(self.sizes.sum())
-            packed = self.copy(spare_leaves=len(leaves) + start // 3)
+            packed = self.copy(spare_leaves=sum(sizes) + start // 3)
             self.starts, self.nodes, self.leaves = packed.starts, packed.nodes, packed.leaves
-        self.nodes.view(np.uint64)[4 * start : 4 * start + 2 * len(nodes)] = nodes.view(np.uint64)
-        self.leaves[start : start + len(leaves)] = leaves
-        self.ids = np.concatenate([self.ids, [member]])
-        self.rates = np.concatenate([self.rates, [rate]], dtype=np.float32)
-        self.starts = np.concatenate([self.starts, [start]])
-        self.sizes = np.concatenate([self.sizes, [len(leaves)]])
+        words = self.nodes.view(np.uint64)  # They are copied many times faster than records.
+        for nodes, leaves, *_ in saplings:
+            words[4 * start : 4 * start + 2 * len(nodes)] = nodes.view(np.uint64)
+            self.leaves[start : start + len(leaves)] = leaves
+            starts.append(start)
+            start += len(leaves)
+        rates = [sapling.rate for sapling in saplings]
+        self.ids, self.sizes = np.concatenate([self.ids, ids]), np.concatenate([self.sizes, sizes])
+        self.rates = np.concatenate([self.rates, rates], dtype=np.float32)
+        self.starts = np.concatenate([self.starts, starts])
 
 
 @kernel

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from billhook.core.batch import Batch, starts_of
+from billhook.core.batch import Batch
 from billhook.core.features import LARGEST, Features, field_key
-from billhook.core.kernel import Doubles, Keys
+from billhook.core.kernel import Doubles, Floats, Ints, Keys, kernel
 from billhook.core.limits import MAX_FIELDS
 from billhook.errors import BadRecord
 
 PIECE_ROWS = 1_000
+_NUMERIC = "biuf"
 _PIECE_CELLS = 1_000_000
 
 
@@ -25,13 +26,16 @@ def frame_pieces(frame: pd.DataFrame, as_records: bool = False) -> Iterator[Batc
     if len(names) > MAX_FIELDS:
         raise BadRecord(f"X has more than {MAX_FIELDS:,} columns")
     step = max(1, min(PIECE_ROWS, _PIECE_CELLS // max(1, len(names))))
-    numeric = all(dtype.kind in "biuf" for dtype in set(frame.dtypes.tolist()))
     for first in range(0, len(frame), step):
         piece = frame if len(frame) <= step else frame.iloc[first : first + step]
-        if numeric and not as_records:
-            yield _batch(piece.to_numpy(np.float64, na_value=np.nan), _keys(*names))
+        cells = piece.to_numpy()
+        if cells.dtype.kind == "O" and all(dtype.kind in _NUMERIC for dtype in piece.dtypes):
+            cells = piece.to_numpy(np.float64, na_value=np.nan)
+        if cells.dtype.kind in _NUMERIC and not as_records:
+            yield _batch(np.array(cells, np.float64, order="C"), _keys(*names))
         else:
-            yield [dict(zip(names, row, strict=True)) for row in piece.to_numpy(object).tolist()]
+            rows = (cells if cells.dtype.kind == "O" else piece.to_numpy(object)).tolist()
+            yield [dict(zip(names, row, strict=True)) for row in rows]
 
 
 @lru_cache(maxsize=16, typed=True)
@@ -40,11 +44,17 @@ def _keys(*names: Any) -> Keys:
 
 
 def _batch(cells: Doubles, keys: Keys) -> Batch:
-    present = np.abs(cells) < LARGEST
-    return Batch(
-        starts_of(present.sum(axis=1)),
-        np.broadcast_to(keys, cells.shape)[present],
-        cells[present].astype(np.float32),
-        np.zeros(len(cells) + 1, np.int64),
-        np.zeros(0, np.uint32),
-    )
+    no_tokens = np.zeros(len(cells) + 1, np.int64), np.zeros(0, np.uint32)
+    return Batch(*_present(cells, keys), *no_tokens)
+
+
+@kernel
+def _present(cells: Doubles, keys: Keys) -> tuple[Ints, Keys, Floats]:
+    starts, n = np.zeros(len(cells) + 1, np.int64), 0
+    fields, numbers = np.empty(cells.size, np.uint32), np.empty(cells.size, np.float32)
+    for r in range(len(cells)):
+        for column in range(len(keys)):
+            fields[np.uint64(n)], numbers[np.uint64(n)] = keys[column], cells[r, column]
+            n += abs(cells[r, column]) < LARGEST
+        starts[r + 1] = n
+    return starts, fields[:n], numbers[:n]

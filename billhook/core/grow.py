@@ -17,6 +17,7 @@ SPLIT_ROWS = 192
 """A split is chosen on at most this many of a node's rows."""
 
 BINS = 16
+_LINE = BINS + 2
 MAX_DEPTH = 40
 
 
@@ -27,6 +28,7 @@ def _best_cut(
     """Return the best cut's purity, its threshold, and whether missing values go above it.
 
     Purity is the sum over both sides of (squared class weights / weight); -1 if nothing varies.
+    `values` is spoiled, and `counts` is room to work in.
     """
     n, n_classes = len(values), len(totals)
     # Bins span a dozen of the rows, not all: outliers then fall in the end bins. The first row
@@ -49,30 +51,31 @@ def _best_cut(
     origin = low - width * np.float32(0.05 + 0.9 * (draw & np.uint64(255)) / 255)
     missing_above = draw & np.uint64(256) != 0
     # Bin 0 and the last bin are for missing values alone.
-    for j in range((n_bins + 2) * n_classes):
-        counts[j] = 0
-    per_width, missing_bin = np.float32(1) / width, n_bins + 1 if missing_above else 0
+    per_width, top = np.float32(1) / width, np.float32(n_bins - 1)
+    missing_bin = np.float32(n_bins + 1 if missing_above else 0)
     for i in range(n):
-        place = min(max((values[i] - origin) * per_width, np.float32(0)), np.float32(n_bins - 1))
-        b = int(place) + 1 if values[i] == values[i] else missing_bin
-        counts[np.uint64(b * n_classes + classes[i])] += weights[i]
+        place = min(max((values[i] - origin) * per_width, np.float32(0)), top) + np.float32(1)
+        values[i] = place if values[i] == values[i] else missing_bin
+    for j in range((3 + n_classes) * _LINE):
+        counts[j] = 0
+    for i in range(n):
+        counts[np.uint64((3 + classes[i]) * _LINE + np.int32(values[i]))] += weights[i]
+    below, pure_below, pure_above = counts[:_LINE], counts[_LINE:], counts[2 * _LINE :]
     total = np.float32(0)
     for c in range(n_classes):
-        total += totals[c]
-    best, best_bin = np.float32(-1), 0
+        whole, line, count = totals[c], counts[(3 + c) * _LINE :], np.float32(0)
+        total += whole
+        for b in range(n_bins + 1):
+            count += line[b]
+            below[b] += count
+            pure_below[b] += count * count
+            pure_above[b] += (whole - count) * (whole - count)
+    best, best_bin, least = np.float32(-1), 0, np.float32(1e-4) * total
     for b in range(n_bins + 1):
-        below, pure_below, pure_above = np.float32(0), np.float32(0), np.float32(0)
-        for c in range(n_classes):
-            count = counts[b * n_classes + c]
-            counts[(b + 1) * n_classes + c] += count
-            below += count
-            pure_below += count * count
-            pure_above += (totals[c] - count) * (totals[c] - count)
-        if min(below, total - below) > np.float32(1e-4) * total:
-            above = total - below
-            purity = (pure_below * above + pure_above * below) / (above * below)
-            best_bin = b if purity > best else best_bin
-            best = purity if purity > best else best
+        above = total - below[b]
+        purity = (pure_below[b] * above + pure_above[b] * below[b]) / (above * below[b])
+        better = (purity > best) & (above > least) & (below[b] > least)
+        best, best_bin = purity if better else best, b if better else best_bin
     if best_bin == 0 or best_bin == n_bins:
         return best, -np.inf if best_bin == 0 else np.inf, missing_above
     return best, origin + width * np.float32(best_bin), missing_above
@@ -130,7 +133,7 @@ def grow(
     columns, spare = np.arange(n_columns), np.empty(len(slots) + 1, np.int64)
     values, weights = np.empty(SPLIT_ROWS, np.float32), np.empty(SPLIT_ROWS, np.float32)
     classes, renamed = np.empty(SPLIT_ROWS, np.int64), np.empty(n_classes, np.int64)
-    totals, counts = np.empty(n_classes, np.float32), np.empty((BINS + 2) * n_classes, np.float32)
+    totals, counts = np.empty(n_classes, np.float32), np.empty((3 + n_classes) * _LINE, np.float32)
     # A node to do is (node, first, stop, depth, how many of `columns` are known to be constant).
     todo = np.zeros((MAX_DEPTH + 2, 5), np.int64)
     todo[0, 2] = len(slots)

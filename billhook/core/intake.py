@@ -22,6 +22,10 @@ def admit(
     pasts: Sequence[Past | None] | None,
 ) -> tuple[Chunk, list[Refusal]]:
     """Return the records that `model` can learn, and note their new classes in it."""
+    if isinstance(features, Batch) and weights is None and (known := model.classes.known(labels)):
+        plain = np.empty((len(known), 6))
+        plain[:, 0], plain[:, 1:] = known, (1.0, NONE, *NO_PAST)
+        return Chunk(features, plain), []
     records, encoder = None if isinstance(features, Batch) else features, Encoder()
     classes, n_classes = model.classes, len(model.classes)
     by_field = model.settings.specialists and model.settings.specialist_field

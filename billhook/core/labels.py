@@ -1,6 +1,7 @@
 """Labels and weights: which are usable, and which spellings mean the same class."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -82,6 +83,15 @@ class Classes:
         if number < len(self) and len(self._by_spelling) < 4 * MAX_CLASSES:
             self._by_spelling[type(value), value] = number
         return number
+
+    def known(self, values: Sequence[Any]) -> list[int]:
+        """Return the classes of `values` if `find` has met each spelling, and else nothing."""
+        try:
+            return list(
+                map(self._by_spelling.__getitem__, zip(map(type, values), values, strict=True))
+            )
+        except (KeyError, TypeError):
+            return []
 
     def number_of(self, label: Label | None) -> int:
         """Return the number of the class that `label` spells, or -1."""

@@ -40,7 +40,7 @@ class Loans:
     @classmethod
     def new(cls, matrix_rows: int) -> "Loans":
         matrix = ErrorMatrix(matrix_rows)
-        matrix.add_member(-1)
+        matrix.add_members([-1])
         return cls(matrix)
 
     def with_lenders(self, names: list[str]) -> "Loans":
@@ -50,7 +50,8 @@ class Loans:
         seats = np.arange(len(OFFERS))
         known = {name: 1 + place * len(OFFERS) + seats for place, name in enumerate(self.lenders)}
         old = np.concatenate([[0], *(known.get(name, seats * 0) for name in names)])
-        matrix = replace(self.matrix, misses=self.matrix.misses[old], votes=self.matrix.votes[old])
+        matrix = replace(self.matrix)
+        matrix.keep_members(old)
         weights = self.weights[old] * (old > 0)
         weights[0] = 1 - weights.sum()
         return Loans(matrix, names, weights)

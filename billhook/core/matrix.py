@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from billhook.core.kernel import Doubles, Floats, Ints, kernel
+from billhook.core.kernel import Doubles, Floats, Ints, kernel, widened
 from billhook.policies.objectives import balanced_matrix, paper_matrix
 
 Votes = NDArray[np.uint8]
@@ -42,12 +42,12 @@ class ErrorMatrix:
         """Weigh down all but the last `n_recent` rows."""
         self.weights[: max(0, len(self.weights) - n_recent)] *= factor
 
-    def add_member(self, like: int) -> None:
-        """Give a new member a copy of the record at the place `like`; for -1, a poor record."""
-        misses = self.misses[like] if like >= 0 else np.full(len(self.truth), 0.5, np.float32)
-        votes = self.votes[like] if like >= 0 else np.zeros(len(self.truth), np.uint8)
-        self.misses = np.concatenate([self.misses, misses[None]])
-        self.votes = np.concatenate([self.votes, votes[None]])
+    def add_members(self, like: list[int]) -> None:
+        """Give new members copies of the records at the places `like`; for -1, a poor record."""
+        if -1 in like:
+            self.misses = widened(self.misses, len(self.misses) + 1, axis=0, fill=0.5)
+            self.votes = widened(self.votes, len(self.misses), axis=0)
+        self.keep_members(np.array([*range(len(self.misses) - (-1 in like)), *like]))
 
     def rewrite_newest(self, answers: Floats, n_after: int) -> None:
         """Give the newest member its own `answers` on the rows just before the last `n_after`."""
@@ -55,8 +55,8 @@ class ErrorMatrix:
         self.misses[-1, rows] = 1 - answers[np.arange(len(rows)), self.truth[rows]]
         self.votes[-1, rows] = answers.argmax(axis=1)
 
-    def keep_members(self, stays: NDArray[np.bool_]) -> None:
-        self.misses, self.votes = self.misses[stays], self.votes[stays]
+    def keep_members(self, places: Ints) -> None:
+        self.misses, self.votes = self.misses.take(places, axis=0), self.votes.take(places, axis=0)
 
     def objective(self, name: str) -> Doubles:
         if name == "residual":
@@ -96,15 +96,23 @@ def _slide(
 def _mean_products(misses: Floats, weights: Doubles) -> Doubles:
     """`policies.residual_matrix` without BLAS, whose threads would cost more than this does."""
     n_members, n_rows = misses.shape
-    products, weighed, total = np.empty((n_members, n_members)), np.empty(n_rows, np.float32), 0.0
+    products, shares, total = np.empty((n_members, n_members)), np.empty(n_rows, np.float32), 0.0
     for weight in weights:
         total += weight
-    for i in range(n_members):
-        for r in range(n_rows):
-            weighed[r] = misses[i, r] * weights[r] / total + 1e-15
-        for j in range(i + 1):
-            product = np.float32(0)
+    for r in range(n_rows):
+        shares[r] = weights[r] / total + 1e-12
+    # Four products a pass, as loads set the pace. An odd last member is paired with itself.
+    for i in range(0, n_members, 2):
+        for j in range(0, i + 1, 2):
+            k, m = min(i + 1, n_members - 1), min(j + 1, n_members - 1)
+            a, b, c, d = misses[i], misses[k], misses[j], misses[m]
+            ac = ad = bc = bd = np.float32(0)
             for r in range(n_rows):
-                product += weighed[r] * misses[j, r]
-            products[i, j] = products[j, i] = product
+                first, second = a[r] * shares[r], b[r] * shares[r]
+                ac, ad = ac + first * c[r], ad + first * d[r]
+                bc, bd = bc + second * c[r], bd + second * d[r]
+            products[i, j] = products[j, i] = ac
+            products[i, m] = products[m, i] = ad
+            products[k, j] = products[j, k] = bc
+            products[k, m] = products[m, k] = bd
     return products

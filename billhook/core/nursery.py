@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from billhook.core.grow import Nodes, grow
+from billhook.core.forest import Sapling
+from billhook.core.grow import grow
 from billhook.core.kernel import Doubles, Floats, Ints
 from billhook.core.window import Window
 
@@ -63,22 +64,22 @@ def plan(
     return chosen or [int(rng.random() * edges[1] > edges[0])]
 
 
-def grow_tree(
-    recipe: int, window: Window, gains: Floats, rng: np.random.Generator
-) -> tuple[Nodes, Floats]:
+def grow_tree(recipe: int, window: Window, gains: Floats, rng: np.random.Generator) -> Sapling:
     """Grow a randomised tree on a bootstrap, in which every class ever seen has a few rows."""
     n_rows, n_classes = cost(recipe, window), len(window.latest)
     quota, seed = min(QUOTA, 1 + n_rows // (8 * n_classes)), int(rng.integers(2**62))
     slots = window.bootstrap(RECIPES[recipe].span, n_rows, quota, seed)
-    tries = int(np.ceil(TRIES * np.sqrt(window.x.shape[1])))
+    tries = math.ceil(TRIES * math.sqrt(window.x.shape[1]))
     rows = (window.x, window.y, window.w, slots)
-    return grow(*rows, n_classes, tries, MIN_ROWS, SMOOTHING, seed, gains)
+    nodes, leaves = grow(*rows, n_classes, tries, MIN_ROWS, SMOOTHING, seed, gains)
+    return Sapling(nodes, leaves, recipe, RECIPES[recipe].rate)
 
 
 def grow_chunk_tree(
     n_rows: int, window: Window, gains: Floats, rng: np.random.Generator
-) -> tuple[Nodes, Floats]:
+) -> Sapling:
     """Grow the paper's kind of tree: on one chunk, trying every column."""
     rows = (window.x, window.y, window.w, rng.permutation(window.recent(n_rows)))
     seed = int(rng.integers(2**62))
-    return grow(*rows, len(window.latest), window.x.shape[1], MIN_ROWS, 0.1, seed, gains)
+    nodes, leaves = grow(*rows, len(window.latest), window.x.shape[1], MIN_ROWS, 0.1, seed, gains)
+    return Sapling(nodes, leaves, recipe=0, rate=0.0)

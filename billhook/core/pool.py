@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from billhook.core.forest import Forest
-from billhook.core.grow import Nodes
-from billhook.core.kernel import Floats, Ints
+from billhook.core.forest import Forest, Sapling
+from billhook.core.kernel import Ints
 from billhook.core.matrix import ErrorMatrix
 from billhook.core.members import Group
 from billhook.core.neighbours import Neighbours
@@ -42,36 +41,41 @@ class Pool:
         ]
 
     def enrol(
-        self, kind: str, born: int, like: int = -1, recipe: int = -1, dormant: bool = False
-    ) -> int:
-        """Register a member and return its id. Until it has a record of its own, it borrows that
-        of the member at the place `like`."""
-        self.matrix.add_member(like)
-        self.roster.add(self.next_id, KINDS.index(kind), recipe, born, dormant)
-        self.next_id += 1
-        return self.next_id - 1
+        self,
+        kinds: Sequence[str],
+        born: int,
+        like: Sequence[int] = (),
+        recipes: Sequence[int] = (),
+        dormant: bool = False,
+    ) -> Ints:
+        """Register members and return their ids. Until it has a record of its own, each borrows
+        that of the member at its place in `like`."""
+        ids, blank = np.arange(self.next_id, self.next_id + len(kinds)), [-1] * len(kinds)
+        self.next_id += len(kinds)
+        self.matrix.add_members(list(like or blank))
+        self.roster.add(ids, list(map(KINDS.index, kinds)), list(recipes or blank), born, dormant)
+        return ids
 
-    def enrol_all(self, kinds: Sequence[str], born: int) -> Ints:
-        return np.array([self.enrol(kind, born) for kind in kinds])
-
-    def plant(self, tree: tuple[Nodes, Floats], recipe: int, rate: float, born: int) -> None:
-        """Add a tree, with the record of the last one from its recipe, or else of any."""
-        kin = (self.roster.recipes == recipe).nonzero()[0]
-        if not len(kin):
-            kin = (self.roster.recipes >= 0).nonzero()[0]
-        self.forest.plant(
-            self.enrol("tree", born, kin[-1] if len(kin) else -1, recipe), rate, *tree
-        )
+    def plant(self, saplings: Sequence[Sapling], born: int) -> None:
+        """Add trees, each with the record of the last one from its recipe, or else of any."""
+        recipes = [sapling.recipe for sapling in saplings]
+        last = {
+            recipe: place
+            for place, recipe in enumerate(self.roster.recipes.tolist())
+            if recipe >= 0
+        }
+        like = [last.get(recipe, max(last.values(), default=-1)) for recipe in recipes]
+        self.forest.plant(self.enrol(["tree"] * len(like), born, like, recipes), saplings)
 
     def freeze_copy(self, place: int, born: int) -> None:
         """Add a dormant copy of the tree or net at `place`."""
         original, kind = int(self.roster.ids[place]), int(self.roster.kinds[place])
-        member = self.enrol(KINDS[kind], born, like=place, dormant=True)
+        ids = self.enrol([KINDS[kind]], born, like=[place], dormant=True)
         if kind == TREE:
-            self.forest.plant(member, 0, *self.forest.tree(original))
+            self.forest.plant(ids, [Sapling(*self.forest.tree(original), recipe=-1, rate=0.0)])
         else:
             net = next(net for net in self.nets if net.ids[0] == original)
-            self.nets.append(replace(net.copy(), ids=np.array([member]), rate=0.0))
+            self.nets.append(replace(net.copy(), ids=ids, rate=0.0))
 
     def retire(self, places: Ints) -> None:
         """Drop the trees and nets at `places`."""
@@ -80,5 +84,5 @@ class Pool:
         gone = self.roster.ids[places].tolist()
         self.forest = self.forest.view(stays[self.roster.places(self.forest.ids)].nonzero()[0])
         self.nets = [net for net in self.nets if net.ids[0] not in gone]
-        self.matrix.keep_members(stays)
+        self.matrix.keep_members(stays.nonzero()[0])
         self.roster = self.roster.take(stays)

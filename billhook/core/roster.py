@@ -10,7 +10,6 @@ from billhook.policies.pruning import WARM_WIDTH
 
 KINDS = ("tree", "linear", "net", "neighbours", "logistic", "bayes")
 TREE = KINDS.index("tree")
-_COLD = np.zeros(WARM_WIDTH)
 
 
 def _no_ints() -> Ints:
@@ -43,7 +42,11 @@ class Roster:
     def take(self, chosen: NDArray[np.bool_]) -> "Roster":
         return Roster(*(column[chosen] for column in vars(self).values()))
 
-    def add(self, member: int, kind: int, recipe: int, born: int, dormant: bool) -> None:
-        entry = (member, kind, recipe, born, dormant, False, 0.0, 1.0, _COLD)
-        for (name, column), value in zip(vars(self).items(), entry, strict=True):
-            setattr(self, name, np.concatenate([column, [value]]))
+    def add(
+        self, ids: Ints, kinds: list[int], recipes: list[int], born: int, dormant: bool
+    ) -> None:
+        n = len(ids)
+        same = ([value] * n for value in (born, dormant, False, 0.0, 1.0))
+        entries = (ids, kinds, recipes, *same, np.zeros((n, WARM_WIDTH)))
+        for (name, column), values in zip(vars(self).items(), entries, strict=True):
+            setattr(self, name, np.concatenate([column, values]))

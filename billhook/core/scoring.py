@@ -12,6 +12,7 @@ from billhook.core.lexicon import claim, find
 NEW, REHEARSED, JUDGE = range(3)
 """A row's role. A rehearsed row moves only weights, a judge only biases, and neither is counted."""
 
+_BLOCK = 256
 _RATE, _BIAS_RATE = np.float32(0.25), 0.03
 _BASE = np.float32(0.3)
 """The value of a token that tells nothing."""
@@ -49,28 +50,40 @@ def _score(
     values: Floats,
     linear: Floats,
     bayes: Floats,
-) -> float:
-    """Sum both scores over a row's slots, fill in each token's value, and return their norm.
+    work: Floats,
+) -> Scalar:
+    """Add a block of a row's slots to both scores, and fill in each token's value.
 
-    `own` is what this very row has added to each class's counts, and is left out.
+    Return the values' sum of squares. `own` is what this very row has added to each class's
+    counts, and is left out. Each loop runs over the tokens, so that it vectorises.
     """
-    n_classes, energy = len(rarity), np.float32(1e-9)
+    n, n_classes, energy = len(slots), len(rarity), np.float32(0)
+    column, low, high = work[0], work[1], work[2]
+    for i in range(n):
+        low[i], high[i] = np.inf, 0
     for c in range(n_classes):
-        linear[c] = bayes[c] = 0
+        _fetch(cells, slots, c, column)
+        mine, scale, total = own[c], rarity[c], np.float32(0)
+        for i in range(n):
+            lift = _log(np.float32(1) + max(column[i] - mine, np.float32(0)) * scale)
+            low[i], high[i], total = min(low[i], lift), max(high[i], lift), total + lift
+        bayes[c] += total
+    for i in range(n):
+        values[i] = _BASE + high[i] - low[i]
+        energy += values[i] * values[i]
+    for c in range(1, n_classes):
+        _fetch(cells, slots, n_classes + c, column)
+        total = np.float32(0)
+        for i in range(n):
+            total += column[i] * values[i]
+        linear[c] += total
+    return energy
+
+
+@step
+def _fetch(cells: Floats, slots: Ints, which: int, out: Floats) -> None:
     for i in range(len(slots)):
-        value, slot = _BASE, np.uint64(slots[i])
-        if slots[i] >= 0:
-            low, high = np.float32(np.inf), np.float32(0)
-            for c in range(n_classes):
-                lift = _log(np.float32(1) + max(cells[slot, c] - own[c], np.float32(0)) * rarity[c])
-                low, high = min(low, lift), max(high, lift)
-                bayes[c] += lift
-            value += high - low
-            for c in range(1, n_classes):
-                linear[c] += cells[slot, np.uint64(n_classes + c)] * value
-        values[i] = value
-        energy += value * value
-    return np.sqrt(energy)
+        out[i] = cells[np.uint64(max(slots[i], 0)), np.uint64(which)] * np.float32(slots[i] >= 0)
 
 
 @step
@@ -78,7 +91,7 @@ def _is_stale(cells: Floats, slots: Ints, label: int) -> bool:
     """Tell whether a long row is little more than a repeat of what its class has often shown."""
     n_new = 0
     for slot in slots:
-        n_new += slot < 0 or cells[slot, label] < 8
+        n_new += (slot < 0) | (cells[np.uint64(max(slot, 0)), label] < 8)
     return len(slots) >= 30 and n_new < 0.2 * len(slots)
 
 
@@ -155,6 +168,7 @@ def run(
         longest = max(longest, starts[r + 1] - starts[r])
     all_slots, values = np.empty(longest, np.int64), np.empty(longest, np.float32)
     work, counted = np.empty((4, n_classes), np.float32), np.empty(len(y), np.bool_)
+    lanes = np.empty((3, _BLOCK), np.float32)
     rarity, own, bayes, push = work[0], work[1], work[2], work[3]
     for r in range(len(starts) - 1):
         row, mass = tokens[starts[r] : starts[r + 1]], 0.0
@@ -166,7 +180,12 @@ def run(
         for c in range(n_classes):
             rarity[c] = mass / (classes[0, c] + 1)
             own[c] = len(y) > 0 and roles[r] != NEW and y[r] == c
-        norm = _score(cells, rarity, own, slots, values, linear, bayes)
+            linear[c] = bayes[c] = 0
+        energy = 1e-9
+        for first in range(0, len(row), _BLOCK):
+            block = slots[first : first + _BLOCK]
+            energy += _score(cells, rarity, own, block, values[first:], linear, bayes, lanes)
+        norm = np.sqrt(energy)
         for c in range(n_classes):
             linear[c] = linear[c] / norm + classes[1, c]
             bayes[c] /= norm
