@@ -10,7 +10,7 @@ import pytest
 from billhook.core import lexicon
 from billhook.core.batch import WORD, Rows
 from billhook.core.features import encode
-from billhook.core.forest import Forest
+from billhook.core.forest import Forest, Sapling
 from billhook.core.grow import grow
 from billhook.core.matrix import ErrorMatrix
 from billhook.core.neighbours import NEAREST, REACHES, Neighbours
@@ -95,7 +95,7 @@ def test_trees_answer_and_follow_labels_as_a_plain_walk_does():
     trees, rates, forest = [tree_on(x, y, w, seed=n) for n in range(6)], [0.25, 0] * 3, Forest()
     forest.resize(5, 3)
     for member, tree in enumerate(trees):
-        forest.plant(member, rates[member], *tree)
+        forest.plant(np.array([member]), [Sapling(*tree, 0, rates[member])])
     forest = forest.view(np.array([0, 3, 4])).copy()
     x, y, w = table(200, seed=1)
     forest.learn(Rows.of(x), y, w)
@@ -238,10 +238,9 @@ def test_the_window_is_the_latest_rows_and_the_last_of_every_class():
 
 def test_the_matrix_slides_and_its_objective_is_the_residual_matrix():
     rng = np.random.default_rng(0)
-    answers, y = rng.dirichlet(np.ones(3), (4, 90)).astype(np.float32), rng.integers(3, size=90)
-    matrix, places = ErrorMatrix(50), np.array([2, 0, 3, 1])
-    for _ in places:
-        matrix.add_member(-1)
+    answers, y = rng.dirichlet(np.ones(3), (5, 90)).astype(np.float32), rng.integers(3, size=90)
+    matrix, places = ErrorMatrix(50), np.array([2, 0, 4, 3, 1])
+    matrix.add_members([-1] * 5)
     for part in np.split(np.arange(90), 3):
         matrix.slide(answers[:, part].copy(), places, y[part], np.ones(30, np.float32))
     misses = 1 - answers[np.argsort(places)][:, np.arange(90), y][:, -50:]
