@@ -19,6 +19,7 @@ from billhook.demo.feeds import Feed, builtin_feeds, file_feed
 from billhook.errors import ConfigError
 
 BUILTIN_RATE, FILE_RATE = 300, 1000
+BUILTIN_BUDGET = 0.02
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "messages and a quarter as many Spambase rows)",
     )
     add("--topic", metavar="NAME", help="with --kafka: only feed this topic, creating it if needed")
+    add(
+        "--max-false-positives",
+        metavar="N",
+        help=f"share of good mail to lose at most (default: {BUILTIN_BUDGET}; none with --data)",
+    )
+    add("--good-label", metavar="TEXT", help="the label of good mail (default: ham)")
     add_flags(parser, "file", fields(FileOptions))
     add_flags(parser, "records", [f for f in fields(Layout) if f.name != "schema_registry"])
     add_flags(parser, "model", fields(ModelSettings))
@@ -69,7 +76,9 @@ def _feeds(arguments: argparse.Namespace, settings: Settings) -> list[Feed]:
 
 
 def _show(arguments: argparse.Namespace, rate: float) -> None:
-    settings = _settings(arguments, ModelSettings, Layout, port=arguments.port)
+    budget = arguments.max_false_positives or (None if arguments.data else str(BUILTIN_BUDGET))
+    serving = {"max_false_positives": budget, "good_label": arguments.good_label}
+    settings = _settings(arguments, ModelSettings, Layout, port=arguments.port, **serving)
     feeds = _feeds(arguments, settings)
 
     # Imported late, so that a bad file is reported before numba and River have loaded.

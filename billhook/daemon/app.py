@@ -45,7 +45,7 @@ def create_app(daemon: Daemon) -> FastAPI:
     model_routes.add_controls(app.router, daemon)
     _add_letters(app.router, daemon)
     _add_probes(app.router, daemon)
-    page.mount(app)
+    page.mount(app, daemon)
     return app
 
 

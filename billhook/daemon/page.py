@@ -1,14 +1,25 @@
-"""The live page: `GET /`, its static files, and notes on where each tenant's records come from."""
+"""The live page: `GET /`, its static files, and the routes that only it uses."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Response
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
+from billhook.daemon.bodies import json_response
+from billhook.daemon.daemon import Daemon
+
 STATIC = Path(__file__).with_name("static")
+SHOWN_REASONS = 8
+_GAUGES = {
+    "tenants": "tenants",
+    "lag": "consumer_lag",
+    "backlog": "backlog_records",
+    "dead_letters": "dead_letters",
+}
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -29,7 +40,7 @@ class _Assets(StaticFiles):
         return response
 
 
-def mount(app: FastAPI) -> None:
+def mount(app: FastAPI, daemon: Daemon) -> None:
     """Add the page to `app`. It holds no data: its scripts read the same API as any client."""
     describe_sources(app, dict)
 
@@ -37,11 +48,28 @@ def mount(app: FastAPI) -> None:
     async def index() -> FileResponse:
         return FileResponse(STATIC / "index.html", headers=HEADERS)
 
-    @app.get("/v1/sources", include_in_schema=False)
-    async def sources() -> Response:
-        return JSONResponse(app.state.sources())
+    @app.get("/v1/status", include_in_schema=False)
+    def status(request: Request) -> Response:
+        caller = {"role": request.auth.name.lower(), "sources": app.state.sources()}
+        return json_response(_status(daemon) | caller)
+
+    @app.get("/v1/dead-letters/reasons", include_in_schema=False)
+    def reasons() -> Response:
+        found = Counter(letter.reason for letter in daemon.shards.letters())
+        common = found.most_common(SHOWN_REASONS)
+        return json_response([{"reason": reason, "letters": count} for reason, count in common])
 
     app.mount("/static", _Assets(directory=STATIC))
+
+
+def _status(daemon: Daemon) -> dict[str, Any]:
+    gauges, layout = daemon.metrics.gauges, daemon.settings.layout
+    figures = {
+        name: next(iter(gauges[gauge].collect())).samples[0].value
+        for name, gauge in _GAUGES.items()
+    }
+    fields = {"label": layout.label, "id": layout.id, "tenant": layout.tenant}
+    return figures | {"problems": daemon.problems(), "fields": fields}
 
 
 def describe_sources(app: FastAPI, sources: Callable[[], Mapping[str, Any]]) -> None:

@@ -31,6 +31,8 @@ class Feed:
     warning: str = ""
     ended: str = ""
     """Empty until the stream stops, and then a sentence on why."""
+    mail: MailStream | None = None
+    """What writes the records, if they are generated."""
 
     def take(self, count: int) -> list[Record]:
         batch: list[Record] = []
@@ -53,13 +55,15 @@ class Feed:
 def builtin_feeds(played: Mapping[str, int]) -> list[Feed]:
     """The two tenants, each without the records that `played` counts for it."""
     mail_from, spambase_from = played.get(MAIL, 0), played.get(SPAMBASE, 0)
+    mail = MailStream(start=mail_from)
     rows = islice(read_records(SPAMBASE_FILE, Layout()), spambase_from, None)
     return [
         Feed(
             "Generated mail, not real messages. Every few thousand records a new spam campaign "
             "imitates recent good mail: watch the error jump, then fall as the model adapts.",
-            map(_mail_record, MailStream(start=mail_from)),
+            map(_mail_record, mail),
             played=mail_from,
+            mail=mail,
         ),
         Feed(
             "Word and character figures of real mail, shuffled. UCI Spambase, by Hopkins, Reeber, "
@@ -97,10 +101,15 @@ def file_feed(
     return feed
 
 
-def describe(feeds: Sequence[Feed]) -> dict[str, dict[str, str]]:
+def describe(feeds: Sequence[Feed]) -> dict[str, dict[str, str | bool]]:
     """What the page says about each tenant."""
     return {
-        tenant: {"about": feed.about, "warning": feed.warning, "ended": feed.ended}
+        tenant: {
+            "about": feed.about,
+            "warning": feed.warning,
+            "ended": feed.ended,
+            "generated": feed.mail is not None,
+        }
         for feed in feeds
         for tenant in feed.tenants.copy()  # The playing thread adds to it.
     }

@@ -57,6 +57,11 @@ class MailStream:
         """Start a new campaign with the next record. Safe to call from any thread."""
         self._requested = True
 
+    def sample_text(self, rng: Random) -> str:
+        """Write a message that the stream will never yield. Safe to call from any thread."""
+        voices = self._campaigns[0] if rng.random() < 0.5 else self._good.copy()
+        return " ".join(write(rng.choice(voices), rng, "")["text"].removesuffix("Ref ").split())
+
     def __iter__(self) -> "MailStream":
         return self
 

@@ -3,15 +3,20 @@
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
+from random import Random
+
+from fastapi import FastAPI
 
 from billhook.connectors.log import Unavailable
 from billhook.connectors.records import Record
 from billhook.daemon.app import create_app
 from billhook.daemon.daemon import Daemon
+from billhook.daemon.entries import FROZEN
 from billhook.daemon.page import describe_sources
 from billhook.daemon.server import serve
 from billhook.daemon.settings import Settings
 from billhook.demo.feeds import Feed, describe, play
+from billhook.demo.mail import MailStream
 
 Tell = Callable[[str], None]
 
@@ -21,6 +26,9 @@ def show(settings: Settings, feeds: Sequence[Feed], rate: float, tell: Tell) -> 
     daemon = Daemon(settings)
     app = create_app(daemon)
     describe_sources(app, partial(describe, feeds))
+    for feed in feeds:
+        if feed.mail:
+            _add_mail_routes(app, feed.mail)
 
     def begin(url: str) -> None:
         tell(f"\n  Watch it learn at {url}/   (Ctrl-C stops the demo)\n")
@@ -30,9 +38,20 @@ def show(settings: Settings, feeds: Sequence[Feed], rate: float, tell: Tell) -> 
     serve(daemon, app, begin)
 
 
+def _add_mail_routes(app: FastAPI, mail: MailStream) -> None:
+    @app.post("/v1/demo/campaign")
+    def start_campaign() -> dict[str, bool]:
+        mail.start_campaign()
+        return {"started": True}
+
+    @app.get("/v1/demo/message")
+    def write_message() -> dict[str, str]:
+        return {"text": mail.sample_text(Random())}
+
+
 def _play(daemon: Daemon, feeds: Sequence[Feed], rate: float, tell: Tell) -> None:
     def deliver(batch: list[Record]) -> None:
-        if refused := daemon.submit(batch).refused:
+        if refused := [each for each in daemon.submit(batch).refused if each.reason != FROZEN]:
             _warn(feeds, refused[0].reason, tell)
 
     daemon.compiled.wait()  # Otherwise the first half minute would be learned in one rush.
@@ -46,7 +65,7 @@ def _play(daemon: Daemon, feeds: Sequence[Feed], rate: float, tell: Tell) -> Non
 def _watch_letters(daemon: Daemon, feeds: Sequence[Feed], tell: Tell) -> None:
     """A model refuses a record only after it is logged, as when the labels are really ids."""
     while not daemon.stopping.wait(0.5):
-        if letters := daemon.shards.letters():
+        if letters := [each for each in daemon.shards.letters() if each.reason != FROZEN]:
             return _warn(feeds, letters[0].reason, tell)
 
 

@@ -36,7 +36,10 @@ def test_every_route_needs_its_role_and_only_probes_and_the_page_need_none(tmp_p
     with running(tmp_path, **SETTINGS) as client:
         paths = client.get("/openapi.json", headers=bearer(TOKENS["read"])).json()["paths"]
         routes = [(m.upper(), re.sub("{.*}", "x", path)) for path in paths for m in paths[path]]
-        routes += [("GET", path) for path in ("/", "/static/main.js", "/v1/sources")]
+        routes += [
+            ("GET", path)
+            for path in ("/", "/static/main.js", "/v1/status", "/v1/dead-letters/reasons")
+        ]
         found = {route: weakest(*route) for route in routes}
         refused = client.get("/v1/models")
     assert (refused.status_code, refused.headers["www-authenticate"]) == (401, "Bearer")
@@ -44,7 +47,7 @@ def test_every_route_needs_its_role_and_only_probes_and_the_page_need_none(tmp_p
     expected |= {
         ("GET", path): "nobody" for path in ("/", "/static/main.js", "/healthz", "/readyz")
     }
-    expected |= {("GET", "/v1/export"): "admin", ("GET", "/v1/dead-letters"): "admin"}
+    expected |= {each: "admin" for each in routes if re.match("/v1/(export|dead-letters)", each[1])}
     assert found == expected | {("POST", "/v1/predict"): "read", ("POST", "/v1/learn"): "learn"}
 
 

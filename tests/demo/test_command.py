@@ -10,6 +10,10 @@ from tests.faults.oracle import until
 from tests.programs import environment, get_json, learned_at, started
 
 
+def source_at(url):
+    return get_json(f"{url}/v1/status")["sources"]["default"]
+
+
 def test_a_users_file_is_learned_once_and_leaves_no_state_behind(tmp_path):
     data, log, work = tmp_path / "mine.csv", tmp_path / "log", tmp_path / "work"
     data.write_text("x,kind\n" + "".join(f"{n},{n % 2}\n" for n in range(250)))
@@ -21,7 +25,7 @@ def test_a_users_file_is_learned_once_and_leaves_no_state_behind(tmp_path):
     variables = environment(TMPDIR=str(work), BILLHOOK_STATE="real", BILLHOOK_TOPIC="real")
     with started([*command, "--port", str(port)], log, env=variables, cwd=work) as demo:
         until(lambda: learned_at(url) == {"default": 250}, 180, log.read_text)
-        until(lambda: "after 250 records" in get_json(f"{url}/v1/sources")["default"]["ended"])
+        until(lambda: "after 250 records" in source_at(url)["ended"])
         assert any(work.iterdir())
         demo.send_signal(signal.SIGINT)
         assert demo.wait(60) == 0
@@ -35,7 +39,7 @@ def test_labels_that_are_really_ids_get_a_warning_that_names_the_field(tmp_path)
     command = [sys.executable, "-m", "billhook", "demo", "--data", data, "--port", str(port)]
     with started([*command, "--pool-size=4", "--k=2"], log, env=environment(TMPDIR=str(tmp_path))):
         until(lambda: "not learned" in log.read_text(), 180, log.read_text)
-        assert "'label'" in get_json(f"http://127.0.0.1:{port}/v1/sources")["default"]["warning"]
+        assert "'label'" in source_at(f"http://127.0.0.1:{port}")["warning"]
 
 
 @pytest.mark.parametrize(

@@ -1,31 +1,41 @@
 // Every request to the daemon. Paths are relative, so the page also works behind a proxy's prefix.
 
-const TIMEOUT_MS = 8000;
+const TIMEOUT_MS = 15_000;
+const TOKEN = "billhook-token";
+const ROLES = ["read", "learn", "admin"];
 
-async function get(path, ...otherStatuses) {
-  const response = await fetch(path, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  if (!response.ok && !otherStatuses.includes(response.status)) {
-    throw new Error(`${path} answered ${response.status}`);
+export class Refused extends Error {
+  constructor(status, detail) {
+    super(typeof detail === "string" ? detail : `it answered ${status}`);
+    this.status = status;
   }
-  return response.json();
 }
 
-/** Throws if the daemon is out of reach. */
-export async function fetchOverview() {
-  const [readiness, models, sources] = await Promise.all([
-    get("readyz", 503),
-    get("v1/models", 503),
-    get("v1/sources"),
-  ]);
-  return {
-    problems: readiness.problems,
-    models: Array.isArray(models) ? models : [],
-    sources: new Map(Object.entries(sources)),
+export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
+export const keepToken = (token) => sessionStorage.setItem(TOKEN, token);
+export const dropToken = () => sessionStorage.removeItem(TOKEN);
+export const may = ({ role }, needed) => ROLES.indexOf(role) >= ROLES.indexOf(needed);
+
+async function request(path, query, options, headers = {}) {
+  if (hasToken()) headers.Authorization = `Bearer ${sessionStorage.getItem(TOKEN)}`;
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const response = await fetch(`v1/${path}?${new URLSearchParams(query)}`, { ...options, headers, signal });
+  if (response.ok) return response.json();
+  throw new Refused(response.status, (await response.json().catch(() => ({}))).detail);
+}
+
+export const get = (path, query = {}) => request(path, query, {});
+export const post = (path, query = {}, body = "", type = "application/json") =>
+  request(path, query, { method: "POST", body }, { "Content-Type": type });
+
+/** A `get` for what is costly: it asks again only if `version` has moved and `maxAgeMs` has passed. */
+export function sparing(path, maxAgeMs) {
+  let last = {};
+  return async (query, version) => {
+    const key = JSON.stringify(query);
+    if (key !== last.key || (version !== last.version && performance.now() - last.at >= maxAgeMs)) {
+      last = { answer: await get(path, query), key, version, at: performance.now() };
+    }
+    return last.answer;
   };
-}
-
-/** Gives `{report}`, or `{problem}` if the daemon has none to give. */
-export async function fetchReport(tenant) {
-  const answer = await get(`v1/models/${encodeURIComponent(tenant)}`, 400, 404, 500, 503);
-  return answer.tenant === tenant ? { report: answer } : { problem: answer.detail ?? "Not Found" };
 }
