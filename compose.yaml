@@ -16,6 +16,8 @@ x-daemon: &daemon
     BILLHOOK_NO_AUTH: "true"
     BILLHOOK_KAFKA: kafka:19092
     BILLHOOK_TOPIC: mail
+    # At most this share of the mail labelled ham is given another label; 0 sets no limit.
+    BILLHOOK_MAX_FALSE_POSITIVES: ${BILLHOOK_MAX_FALSE_POSITIVES:-0.02}
     # BILLHOOK_SPECIALISTS=3 docker compose up turns GDL on.
     BILLHOOK_SPECIALISTS: ${BILLHOOK_SPECIALISTS:-0}
   stop_grace_period: 1m

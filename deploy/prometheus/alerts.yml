@@ -15,6 +15,13 @@ groups:
         annotations:
           summary: "Tenant {{ $labels.tenant }} errs on {{ $value | humanizePercentage }} of records, well above its usual rate"
 
+      - alert: BillhookOverBudget
+        expr: billhook_false_positive_rate > 1.5 * billhook_false_positive_budget
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tenant {{ $labels.tenant }} loses {{ $value | humanizePercentage }} of good mail, well over its budget"
+
       - alert: BillhookLagging
         expr: sum by (job) (billhook_consumer_lag + billhook_backlog_records) > 10000
         for: 10m
@@ -52,6 +59,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No label has arrived for an hour, so the models cannot follow drift
+
+      - alert: BillhookLabelsUnmatched
+        expr: |
+          sum by (job) (increase(billhook_records_total{outcome="unmatched"}[1h]))
+          > 10 + 0.1 * sum by (job) (increase(billhook_records_total{outcome="matched"}[1h]))
+        labels: {severity: warning}
+        annotations:
+          summary: Labels expired without finding their records; check their ids, retention_hours and max_kept_mb
 
       - alert: BillhookNotReady
         expr: |

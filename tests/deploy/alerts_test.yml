@@ -18,6 +18,26 @@ tests:
         eval_time: 75m
         exp_samples: [{labels: '{alertname="BillhookErrorRising", tenant="rising"}', value: 1}]
 
+  - name: one tenant loses twice its budget, and another wanders about it
+    interval: 1m
+    input_series:
+      - {series: 'billhook_false_positive_budget{job="billhook", tenant="over"}', values: 0.01+0x60}
+      - {series: 'billhook_false_positive_rate{job="billhook", tenant="over"}', values: 0.01+0x20 0.02+0x39}
+      - {series: 'billhook_false_positive_budget{job="billhook", tenant="near"}', values: 0.01+0x60}
+      - {series: 'billhook_false_positive_rate{job="billhook", tenant="near"}', values: 0.012+0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 45m}
+      - {expr: *firing, eval_time: 60m, exp_samples: [{labels: '{alertname="BillhookOverBudget", tenant="over"}', value: 1}]}
+
+  - name: a few labels find no record, and then many
+    interval: 1m
+    input_series:
+      - {series: 'billhook_records_total{job="billhook", outcome="matched"}', values: 0+100x90}
+      - {series: 'billhook_records_total{job="billhook", outcome="unmatched"}', values: 0+1x60 110+50x29}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 60m}
+      - {expr: *firing, eval_time: 90m, exp_samples: [{labels: '{alertname="BillhookLabelsUnmatched"}', value: 1}]}
+
   - name: the daemon learns, but falls behind
     interval: 1m
     input_series:
