@@ -59,8 +59,8 @@ def builtin_feeds(played: Mapping[str, int]) -> list[Feed]:
     rows = islice(read_records(SPAMBASE_FILE, Layout()), spambase_from, None)
     return [
         Feed(
-            "Generated mail, not real messages. Every few thousand records a new spam campaign "
-            "imitates recent good mail: watch the error jump, then fall as the model adapts.",
+            "Generated mail, not real messages. When a spam campaign imitates good mail, "
+            "watch the error jump, then fall.",
             map(_mail_record, mail),
             played=mail_from,
             mail=mail,

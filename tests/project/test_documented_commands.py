@@ -5,7 +5,8 @@ A mark is the line before a fenced `sh` or `python` block:
     <!-- tested -->            the block must succeed
     <!-- tested: daemon -->    its one command serves until the page ends, or until the next daemon
 
-A line `# prints: TEXT` in a block requires TEXT in its output. Port 8000 becomes a free one.
+A line `# prints: TEXT` in a block requires TEXT in its output. Port 8000 becomes a free one,
+and a block that names it while nothing serves gets a plain `billhook run` first.
 """
 
 import os
@@ -48,6 +49,9 @@ def test_the_documented_commands_work(page, tmp_path):
     needs("curl")
     blocks = BLOCK.findall(page.read_text())
     assert len(blocks) == page.read_text().count("<!-- tested"), "a mark has no block after it"
+    first_call = next((at for at, block in enumerate(blocks) if ":8000" in block[2]), None)
+    if first_call is not None and not any(block[0] for block in blocks[: first_call + 1]):
+        blocks.insert(first_call, (": daemon", "sh", "billhook run"))
     [port], log, serving = free_ports(1), tmp_path / "daemon.log", False
     variables = environment(PYTHON=sys.executable, PORT=str(port), TMPDIR=str(tmp_path))
     variables["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), variables["PATH"]])

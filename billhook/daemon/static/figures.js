@@ -4,6 +4,7 @@ import { bar, byId, count, element, fill, hint, percent, plural } from "./dom.js
 
 const PACE_WINDOW_MS = 10_000;
 const BEHIND_RECORDS = 2000;
+const FEW_RECORDS = 100;
 const BEHIND_S = 5;
 const OVER_BUDGET = 1.5; // A rate that is held at the budget wanders on both sides of it.
 let samples = [];
@@ -29,7 +30,7 @@ function quality({ error, whole_pool_error, last_label_error, scored, wrong }) {
   ];
   const worst = Math.max(...rivals.map(([, rate]) => rate));
   const cells = rivals.flatMap(([name, rate, tone]) => [element("span", {}, name), bar(rate / worst, tone), element("b", {}, percent(rate))]);
-  const overall = scored ? `${percent(wrong / scored)} since the start` : "nothing scored yet";
+  const overall = scored < FEW_RECORDS ? `only ${plural(scored, "record")} scored` : `${percent(wrong / scored)} since the start`;
   return card(figure("Recent error", percent(error), overall), element("div", { class: "rivals" }, ...cells));
 }
 
@@ -42,10 +43,11 @@ function budgetHeld({ good_label, max_false_positives, rate, good_labels }) {
   return card(figure(title, lost, over ? `over the ${allowed}` : `against a ${allowed}`, over ? "warn" : ""));
 }
 
-function flow({ lag, backlog }, rate) {
+function flow({ lag, backlog }, { frozen }, rate) {
+  if (frozen) return card(figure("Learning", "Paused", "until it is resumed"));
   const behind = lag + backlog > Math.max(BEHIND_RECORDS, BEHIND_S * rate);
   if (behind) return card(figure("Learning", "Behind", `${count(lag + backlog)} waiting`, "warn"));
-  if (rate === 0) return card(figure("Learning", "Up to date", "no label in the last seconds"));
+  if (rate === 0) return card(figure("Learning", "Up to date", "no labels arriving"));
   const speed = rate < 1 ? "under 1 label" : plural(Math.round(rate), "label");
   return card(figure("Learning", "Keeping up", rate === null ? "nothing much is waiting" : `${speed} a second`));
 }
@@ -61,6 +63,6 @@ function health({ status, report, model }) {
 export function showFigures(view) {
   const { tenant, report, status } = view;
   const budget = report.budget ? [budgetHeld(report.budget)] : [];
-  const cards = [flow(status, pace(tenant, report.learned)), card(figure("Health", ...health(view)))];
+  const cards = [flow(status, report, pace(tenant, report.learned)), card(figure("Health", ...health(view)))];
   fill(byId("figures"), quality(report), ...budget, ...cards);
 }
