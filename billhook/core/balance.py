@@ -13,11 +13,13 @@ from billhook.core.kernel import Doubles, Floats, Ints, Keys, widened
 from billhook.core.scoring import JUDGE, NEW, REHEARSED, Lesson
 
 MAX_MESSAGES = 1_200
-"""Messages remembered, over all classes. A small tenant keeps far fewer: 40 of its first 200."""
+"""Messages remembered, over all classes. A small tenant keeps far fewer: 48 of its first 200."""
 
 USUAL_ROWS = 3_000
 TEXT_WORDS = 3
 HASTE = 4.0
+CAUTION = 200
+"""With fewer remembered messages than about this, the missing classes get more of the doubt."""
 
 
 @dataclass
@@ -51,12 +53,14 @@ class Balance:
         seen = latest[-int(max(100, 20 / max(others, 1e-3))) :] != top
         ratio = seen.mean() / others if others * len(seen) >= 15 and self.is_text else 1
         self.doubt = float(max(np.clip((0.25 - ratio) / 0.15, 0, 1), self.doubt - len(y) / 200))
-        shares = np.bincount(y, minlength=n_classes) / len(y)
-        self.usual += share * (1 - self.doubt) * (shares - self.usual)
+        # A chunk of one class may be the start of a run, so it must not make runs seem usual.
+        if n_classes == 1 or (y != y[0]).any():
+            shares = np.bincount(y, minlength=n_classes) / len(y)
+            self.usual += share * (1 - self.doubt) * (shares - self.usual)
 
     def remember(self, rows: Rows, y: Ints, prints: Ints, fresh: Ints, learned: int) -> None:
         """Remember the messages at the places `fresh`, and forget the oldest of large classes."""
-        self.fresh, room = len(fresh) / len(y), min(MAX_MESSAGES, learned**2 // 1_000)
+        self.fresh, room = len(fresh) / len(y), min(MAX_MESSAGES, max(48, learned**2 // 1_000))
         counts = np.bincount(self.y, minlength=len(self.usual))
         # A class that has its share gives only a sample, which reaches further back. A one-sided
         # stretch must not push out the classes that it lacks.
@@ -76,10 +80,10 @@ class Balance:
     def lesson(self, rows: Rows, y: Ints, w: Floats, rng: np.random.Generator) -> Lesson:
         """Return the chunk, with remembered messages of the other classes dealt in among it."""
         others = np.flatnonzero(self.y != np.bincount(y).argmax())
-        n_old = min(len(others), round(self.doubt * self.fresh * len(y)))
+        n_old = round(self.doubt * self.fresh * len(y)) if len(others) else 0
         if not n_old:
             return Lesson.of(rows, y, w)
-        old = rng.choice(others, n_old, replace=False)
+        old = rng.choice(others, n_old, replace=n_old > len(others))
         order = np.argsort(np.concatenate([np.arange(len(y)), rng.random(n_old) * len(y)]))
         messages = [*map(rows.tokens_of, range(len(y))), *(self.messages[i] for i in old)]
         messages = [messages[i] for i in order]
@@ -92,4 +96,5 @@ class Balance:
             np.concatenate([w, np.where(judges, 3, 1)], dtype=np.float32)[order],
             np.concatenate([np.full(len(y), NEW), np.where(judges, JUDGE, REHEARSED)])[order],
             HASTE,
+            1 + (CAUTION / len(others)) ** 2,
         )

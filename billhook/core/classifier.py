@@ -219,10 +219,12 @@ class Classifier(base.Classifier):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model. A crash part-way leaves any earlier file at `path` as it was."""
+        blob = self.to_bytes()
+        storage.parse(blob)  # A model interrupted while learning must not replace a good file.
         draft = Path(f"{os.fspath(path)}.{uuid.uuid4().hex}.part")
         try:
             with draft.open("xb") as file:
-                file.write(self.to_bytes())
+                file.write(blob)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
@@ -241,6 +243,8 @@ class Classifier(base.Classifier):
 
 
 def _listed(name: str, values: Any, n_rows: int) -> list[Any]:
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
     listed = values.tolist() if hasattr(values, "tolist") else list(values)
     if len(listed) != n_rows:
         raise ValueError(f"{name} has {len(listed):,} values for {n_rows:,} rows")

@@ -102,7 +102,7 @@ class Ensemble:
     def learn(self, examples: Examples, rng: np.random.Generator, observer: Observer) -> Outcome:
         rows, y, w, _ = examples
         self.learned, self.chunks = self.learned + len(y), self.chunks + 1
-        if self.pool.scorers:
+        if self.balance.words or len(rows.tokens):
             self.balance.watch(
                 rows, y, self.pool.matrix.truth, self.learned, len(self.window.latest)
             )
@@ -143,7 +143,10 @@ class Ensemble:
         p = combine(answers, pool.roster.weights[places], self.power, majority)
         # A run of one class of mail says little about the next message, so rare classes count more.
         pool.matrix.slide(
-            answers, places, y, pool.matrix.evened(y, w) if self.balance.is_text else w
+            answers,
+            places,
+            y,
+            pool.matrix.evened(y, w) if self.balance.is_text and pool.scorers else w,
         )
         if not majority and not self.balance.doubt:
             self.power = recalibrated(self.power, p, y, w)

@@ -1,7 +1,7 @@
 """Why a record got its answer: take parts of it away, and see how far the answer moves."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -14,12 +14,14 @@ from billhook.core.labels import Label
 from billhook.core.limits import MAX_TEXT_CHARS
 from billhook.core.roster import KINDS
 from billhook.core.snapshot import Snapshot
+from billhook.core.spelling import plain
 
-MAX_WORDS, MAX_FIELDS, SHOWN = 200, 64, 10
-"""How many of a record's first words and fields are tried, and how many of each are named."""
+MAX_PARTS, SHOWN = 2_000, 10
+"""How many of a record's first words, and of its fields, are tried; how many of each are named."""
 
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3000-\u9fff]|[^\W_\u0e00-\u0e7f\u3000-\u9fff]+")
-_MAX_WORK = 2_000_000
+_ROUND_CHARS = 500_000
+"""Each trial costs a whole record, so a large one gets fewer trials in a round."""
 
 
 class Reason(NamedTuple):
@@ -47,7 +49,7 @@ def explain(snapshot: Snapshot, record: Features, place: int) -> Explanation:
     """Explain the probability of the class at `place` in `snapshot.classes`."""
     if snapshot.bench is None or snapshot.abstention:
         return Explanation((), (), ())
-    rows = snapshot.schema.lay_out(batch := encode([record]))
+    rows = snapshot.schema.lay_out(encode([record]))
     committee = snapshot.bench.likeliest(rows)
     said = committee.panel.answers(rows)[:, 0].argmax(axis=1)
     votes = [
@@ -55,50 +57,72 @@ def explain(snapshot: Snapshot, record: Features, place: int) -> Explanation:
         for number, label in enumerate(snapshot.classes)
         if (weights := committee.weights[said == number]).any()
     ]
-    # Each trial costs a whole record, so a huge one gets fewer.
-    trials = max(1, _MAX_WORK // (1 + 8 * len(batch.fields) + len(batch.tokens)))
-    paths = list(islice(_paths(record), min(MAX_FIELDS, trials)))
-    p = snapshot.probabilities([record, *(_without_field(record, path) for path in paths)])
-    fields = _ranked([".".join(map(str, path)) for path in paths], p, place)
-    words: tuple[Reason, ...] = ()
-    if committee.kinds[0] == KINDS.index("logistic"):
-        tried = list(dict.fromkeys(_words(record)))[: min(MAX_WORDS, trials)]
-        batch = encode([record, *(_without_word(record, word) for word in tried)])
-        words = _ranked(tried, committee.panel.answers(snapshot.schema.lay_out(batch))[0], place)
-    return Explanation(words, fields, tuple(sorted(votes, key=lambda vote: -vote.weight)))
+    flat = dict(_flattened(record))
+    n_trials = min(max(_ROUND_CHARS // (1 + len(repr(flat))), 8), 200)
+
+    def without_fields(blocks: Sequence[set[str]]) -> Doubles:
+        return snapshot.probabilities(
+            [{k: v for k, v in flat.items() if k not in gone} for gone in blocks]
+        )
+
+    def without_words(blocks: Sequence[set[str]]) -> Doubles:
+        batch = encode(_without(flat, gone) for gone in blocks)
+        return committee.panel.answers(snapshot.schema.lay_out(batch))[0].astype(np.float64)
+
+    has_scorer = committee.kinds[0] == KINDS.index("logistic")
+    words = dict.fromkeys(_words(flat) if has_scorer else ())
+    return Explanation(
+        _weightiest(list(islice(words, MAX_PARTS)), without_words, place, n_trials),
+        _weightiest(list(islice(flat, MAX_PARTS)), without_fields, place, n_trials),
+        tuple(sorted(votes, key=lambda vote: -vote.weight)),
+    )
 
 
-def _ranked(names: Sequence[str], p: Doubles, place: int) -> tuple[Reason, ...]:
-    odds = np.log(p[:, place] + 1e-12) - np.log(np.delete(p, place, axis=1).sum(axis=1) + 1e-12)
-    reasons = map(Reason, names, (odds[0] - odds[1:]).tolist())
-    telling = (reason for reason in reasons if abs(reason.weight) > 1e-3)
-    return tuple(sorted(telling, key=lambda reason: -abs(reason.weight))[:SHOWN])
+def _weightiest(
+    names: list[str], without: Callable[[Sequence[set[str]]], Doubles], place: int, n_trials: int
+) -> tuple[Reason, ...]:
+    """Take the names away in blocks, and narrow down to the blocks that matter most."""
+    while names:
+        blocks = [names[first::n_trials] for first in range(min(n_trials, len(names)))]
+        p = without([set(), *map(set, blocks)])
+        odds = np.log(p[:, place] + 1e-12) - np.log(np.delete(p, place, axis=1).sum(axis=1) + 1e-12)
+        falls = odds[0] - odds[1:]
+        order = np.argsort(-np.abs(falls), kind="stable")
+        if len(blocks) == len(names):
+            return tuple(
+                Reason(names[i], float(falls[i])) for i in order[:SHOWN] if abs(falls[i]) > 1e-3
+            )
+        names = [name for i in order[: n_trials // 4] for name in blocks[i]]
+    return ()
 
 
-def _paths(record: Features) -> Iterator[tuple[Any, ...]]:
+def _flattened(record: Features, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in record.items():
-        inner = _paths(value) if isinstance(value, Mapping) else [()]
-        yield from ((name, *rest) for rest in inner)
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", _as_read(value)
 
 
-def _without_field(record: Features, path: tuple[Any, ...]) -> Features:
-    return {**record, path[0]: _without_field(record[path[0]], path[1:]) if path[1:] else None}
+def _as_read(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_as_read, value))
+    return plain(value[: 8 * MAX_TEXT_CHARS])[:MAX_TEXT_CHARS] if isinstance(value, str) else value
 
 
 def _words(value: Any) -> Iterator[str]:
     if isinstance(value, str):
-        yield from _WORD.findall(value[:MAX_TEXT_CHARS].lower())
-    elif isinstance(value, Mapping | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
+        yield from _WORD.findall(value.lower())
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
             yield from _words(item)
 
 
-def _without_word(value: Any, word: str) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _without_word(item, word) for name, item in value.items()}
+def _without(value: Any, words: set[str]) -> Any:
+    if isinstance(value, dict):
+        return {name: _without(item, words) for name, item in value.items()}
     if isinstance(value, list):
-        return [_without_word(item, word) for item in value]
-    if isinstance(value, str) and word in (text := value[:MAX_TEXT_CHARS]).lower():
-        edge = r"(?<![^\W_]){}(?![^\W_])" if word[0] < "\u0e00" else "{}"
-        return re.sub(edge.format(re.escape(word)), " ", text, flags=re.IGNORECASE)
+        return [_without(item, words) for item in value]
+    if isinstance(value, str):
+        return _WORD.sub(lambda found: " " if found[0].lower() in words else found[0], value)
     return value

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, ValuesView
+from datetime import timedelta
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2b
@@ -41,8 +42,8 @@ def field_key(name: Any, parent: int = 0) -> int:
     return parent
 
 
-@lru_cache(maxsize=256)
-def _field_keys(names: tuple[Any, ...]) -> list[int]:
+@lru_cache(maxsize=256, typed=True)
+def _field_keys(*names: Any) -> list[int]:
     return [field_key(name) for name in names]
 
 
@@ -70,9 +71,11 @@ class Encoder:
         first, first_string = self._starts[-1], self._string_starts[-1]
         try:
             self._add_record(record)
-        except BadRecord:
+        except (ArithmeticError, TypeError, ValueError) as error:
             del self._fields[first:], self._numbers[first:], self._strings[first_string:]
-            raise
+            if isinstance(error, BadRecord):
+                raise
+            raise BadRecord("the record holds a value that cannot be read") from error
         if len(self._strings) > first_string + 1:
             self._strings[first_string:] = sorted(self._strings[first_string:])
         self._starts.append(len(self._fields))
@@ -99,7 +102,7 @@ class Encoder:
         self._room = MAX_FIELDS - len(record)
         if self._room < 0:
             raise BadRecord(_TOO_MANY)
-        keys = _field_keys(tuple(record)) if len(record) <= 256 else map(field_key, record)
+        keys = _field_keys(*record) if len(record) <= 256 else map(field_key, record)
         values = record.values()
         if _are_plain_numbers(values):
             self._fields += keys
@@ -117,6 +120,8 @@ class Encoder:
             self._add_string(key, value)
         elif value is None or value is pd.NA or value is pd.NaT:
             pass
+        elif isinstance(value, timedelta | np.timedelta64):
+            self._add_number(key, pd.Timedelta(value) / pd.Timedelta(seconds=1))
         elif isinstance(value, Real | np.bool_ | Decimal):
             self._add_number(key, float(value) if isinstance(value, Decimal) else value)
         elif isinstance(value, _NESTED):

@@ -25,6 +25,9 @@ def frame_pieces(frame: pd.DataFrame, as_records: bool = False) -> Iterator[Batc
     names = tuple(frame.columns.tolist())
     if len(names) > MAX_FIELDS:
         raise BadRecord(f"X has more than {MAX_FIELDS:,} columns")
+    if not frame.columns.is_unique:
+        twice = frame.columns[frame.columns.duplicated()][0]
+        raise BadRecord(f"X has more than one column named {twice!r}")
     step = max(1, min(PIECE_ROWS, _PIECE_CELLS // max(1, len(names))))
     for first in range(0, len(frame), step):
         piece = frame if len(frame) <= step else frame.iloc[first : first + step]

@@ -1,5 +1,6 @@
 """Classifiers that share members."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from billhook.core.classifier import Classifier
@@ -30,6 +31,17 @@ class Group:
         if name not in self.tenants:
             self[name] = Classifier(**self._options)
         return self.tenants[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tenants)
+
+    def __len__(self) -> int:
+        return len(self.tenants)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        for name, model in self.tenants.items():
+            self[name] = model
 
     def __setitem__(self, name: str, model: Classifier) -> None:
         """Add a classifier, such as one that was saved."""

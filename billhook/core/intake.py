@@ -48,7 +48,7 @@ def admit(
         kept.append(place)
         origin = _origin(model, records[place]) if by_field and records else NONE
         past = pasts and pasts[place]
-        notes += number, weight, origin
+        notes += number, max(weight, 1e-100), origin
         notes += _past(classes, past, number) if past else NO_PAST
 
     batch = _rows_of(features, kept) if isinstance(features, Batch) else encoder.batch()

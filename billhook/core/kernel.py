@@ -29,6 +29,10 @@ step: Any = njit(**_BARE)
 would cost more than its work. A kernel's cache does not notice a change to a step in another file.
 """
 
+exact_kernel: Any = njit(cache=True, nogil=True, error_model="numpy", fastmath=False)
+exact_step: Any = njit(**_BARE | dict[str, Any](fastmath=False))
+"""For a loop over rows, whose last bits would otherwise depend on how many rows it is given."""
+
 
 @step
 def scramble(value: np.uint64) -> np.uint64:

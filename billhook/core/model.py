@@ -4,6 +4,7 @@ The pools change only when a chunk closes, and chunks are cut by count, so batch
 the model. Answers come from a copy of the voters that also follows the unfinished chunk.
 """
 
+from bisect import bisect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -23,6 +24,7 @@ from billhook.core.chunk import (
     WEIGHT,
     Chunk,
 )
+from billhook.core.codes import coded_columns
 from billhook.core.history import History
 from billhook.core.kernel import Doubles, Floats, Ints, kernel
 from billhook.core.labels import Classes
@@ -35,6 +37,7 @@ from billhook.core.team import Team
 from billhook.core.vote import combine
 
 _WEIGHT_ROWS = 2_000
+_CODE_ROWS = 2_000
 _KNOWN_ROWS = 20
 
 
@@ -54,6 +57,7 @@ class Model:
     unfinished: list[Chunk] = field(default_factory=list)
     closed_rows: int = 0
     closed_classes: int = 0
+    next_code_check: int = 200
     weightless_rows: int = 0
     usual_weight: float = 1.0
     """Members see weights divided by this, so that only proportions matter."""
@@ -133,9 +137,7 @@ class Model:
         self.closed_rows += len(chunk)
         self.closed_classes = max(self.closed_classes, int(y.max()) + 1)
         share = min(1, len(chunk) / min(self.closed_rows, _WEIGHT_ROWS))
-        self.usual_weight += share * (
-            float(chunk.notes[:, WEIGHT].sum()) / len(y) - self.usual_weight
-        )
+        self.usual_weight *= (_typical(chunk.notes[:, WEIGHT]) / self.usual_weight) ** share
 
         rows = self._lay_out(chunk, y)
         self._correct(y, chunk.column(REPLACES), prints)
@@ -152,6 +154,11 @@ class Model:
         """Revise the columns for this chunk, and lay it out in them."""
         young = self.closed_rows < COUNT_ROWS
         self.schema, renamed = self.census.revise(self.schema, chunk.batch, y, young)
+        if self.settings.has_scorers and self.closed_rows >= self.next_code_check:
+            self.next_code_check = self.closed_rows + min(self.closed_rows, _CODE_ROWS)
+            window = self.team.ensembles[0].window
+            slots = window.recent(_CODE_ROWS)
+            self.schema = self.schema.with_codes(coded_columns(window.x[slots], window.y[slots]))
         rows = self.schema.lay_out(chunk.batch)
         if self.settings.has_scorers and (len(rows.tokens) or len(self.schema.score_columns)):
             schema = with_scores(self.schema, self.closed_classes)
@@ -196,6 +203,14 @@ class Model:
 
     def _relative(self, chunk: Chunk) -> Floats:
         return _clipped_weights(chunk.notes, self.usual_weight)
+
+
+def _typical(weights: Doubles) -> float:
+    """Return the mean, with outliers clipped so that they do not make all others weightless."""
+    ranked = sorted(weights.tolist())
+    top = 10 * ranked[(len(ranked) - 1) * 9 // 10]
+    cut = bisect(ranked, top)
+    return (sum(ranked[:cut]) + top * (len(ranked) - cut)) / len(ranked)
 
 
 @kernel

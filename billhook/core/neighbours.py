@@ -6,7 +6,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from billhook.core.batch import Rows
-from billhook.core.kernel import Floats, Ints, kernel, step, widened
+from billhook.core.kernel import Floats, Ints, exact_kernel, kernel, step, widened
 from billhook.core.scale import Scale, standard
 from billhook.core.window import Window
 
@@ -75,7 +75,7 @@ class Neighbours:
         return replace(self, points=self.points.copy(), y=self.y.copy(), w=self.w.copy())
 
 
-@kernel
+@exact_kernel
 def _place(
     x: Floats, rows: Ints, columns: Ints, metric: Floats, points: Floats, first: int
 ) -> None:

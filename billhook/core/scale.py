@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from billhook.core.kernel import Floats, Scalar, step, widened
+from billhook.core.kernel import Floats, Scalar, exact_step, widened
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Scale:
         return Scale(centre.astype(np.float32), factor.astype(np.float32))
 
 
-@step
+@exact_step
 def standard(value: Scalar, centre: Scalar, factor: Scalar) -> Scalar:
     """Return a z-score with its tails drawn in, and 0 for a missing value."""
     z: Scalar = min(max((value - centre) * factor, np.float32(-40)), np.float32(40))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from billhook.core.batch import GRAM, NUMBER, Batch, Rows
 from billhook.core.kernel import Floats, Ints, Keys, Scalar, kernel, scramble, step, widened
@@ -19,12 +20,15 @@ class Schema:
     """Immutable. `keys[c]` names column `c`."""
 
     keys: Keys = field(default_factory=lambda: np.zeros(0, np.uint32))
+    codes: Keys = field(default_factory=lambda: np.zeros(0, np.uint32))
+    """The numeric fields whose values are codes, and so are tokens too."""
 
     def __post_init__(self) -> None:
         self._index = np.full(4 << len(self.keys).bit_length(), -1, np.int64)
         _fill_index(self.keys, self._index)
         kinds = self.keys & 3
         self._blank = np.where(kinds == NUMBER, np.nan, 0).astype(np.float32)
+        self._coded = np.isin(self.keys, self.codes)
         self._wide = bool((kinds == NUMBER).sum() > WIDE)
         self.score_columns = np.flatnonzero(kinds == SCORE)
 
@@ -35,7 +39,15 @@ class Schema:
         """Return a schema in which `columns`, old or new, are named by `keys`."""
         named = widened(self.keys, int(columns.max()) + 1).copy()
         named[columns] = keys
-        return Schema(named)
+        return Schema(named, self.codes)
+
+    def with_codes(self, columns: Ints) -> "Schema":
+        new = columns[~self._coded[columns] & (self.keys[columns] & 3 == NUMBER)]
+        return (
+            Schema(self.keys, np.append(self.keys[self._coded], self.keys[new]))
+            if len(new)
+            else self
+        )
 
     def columns_of(self, keys: Keys) -> Ints:
         """Return each key's column, or -1."""
@@ -44,7 +56,7 @@ class Schema:
     def lay_out(self, batch: Batch) -> Rows:
         """A number with no column is not lost: it becomes a token for the scorers."""
         numbers = (batch.starts, batch.fields, batch.numbers)
-        columns = (self.keys, self._index, self._blank, self._wide)
+        columns = (self.keys, self._index, self._blank, self._coded, self._wide)
         return Rows(*_lay_out(*numbers, batch.token_starts, batch.tokens, *columns))
 
 
@@ -80,6 +92,7 @@ def _lay_out(
     keys: Keys,
     index: Ints,
     blank: Floats,
+    coded: NDArray[np.bool_],
     wide: bool,
 ) -> tuple[Floats, Ints, Keys]:
     n_rows = len(starts) - 1
@@ -94,9 +107,13 @@ def _lay_out(
             column = index[_probe(fields[i], keys, index)]
             if column >= 0:
                 x[r, column] = numbers[i]
-            if (wide or column < 0) and numbers[i] != 0:
-                signed = np.uint64(fields[i]) + np.uint64(numbers[i] < 0)
-                out[n] = np.uint32(scramble(signed) >> np.uint64(32)) | GRAM
+            is_code = column >= 0 and coded[column]
+            if is_code or ((wide or column < 0) and numbers[i] != 0):
+                detail = (
+                    np.float32(numbers[i]).view(np.uint32) if is_code else np.uint32(numbers[i] < 0)
+                )
+                named = np.uint64(fields[i]) << np.uint64(32) | np.uint64(detail)
+                out[n] = np.uint32(scramble(named) >> np.uint64(32)) | GRAM
                 n += 1
         _sort(out[out_starts[r] : n])  # The order of a record's fields must not reach a sum.
         for i in range(token_starts[r], token_starts[r + 1]):

@@ -29,10 +29,12 @@ class Lesson(NamedTuple):
     roles: Ints
     haste: float
     """How much faster than usual the biases move."""
+    caution: float
+    """A judge counts as right only by these odds: the weights have seen it once already."""
 
     @classmethod
     def of(cls, rows: Rows, y: Ints, w: Floats) -> "Lesson":
-        return cls(rows.token_starts, rows.tokens, y, w, np.zeros(len(y), np.int64), 1.0)
+        return cls(rows.token_starts, rows.tokens, y, w, np.zeros(len(y), np.int64), 1.0, 1.0)
 
 
 @step
@@ -160,6 +162,7 @@ def run(
     w: Floats,
     roles: Ints,
     haste: float,
+    caution: float,
     out: Floats,
 ) -> NDArray[np.bool_]:
     """Answer each row and then, if `y` is not empty, learn it. Return which rows were counted."""
@@ -190,6 +193,9 @@ def run(
             linear[c] = linear[c] / norm + classes[1, c]
             bayes[c] /= norm
             naive[c] = bayes[c] * sharpness[0] + classes[2, c]
+        if len(y) and roles[r] == JUDGE:
+            linear[y[r]] -= np.log(caution)
+            naive[y[r]] -= np.log(caution)
         softmax(linear)
         softmax(naive)
         if not len(y):

@@ -73,4 +73,5 @@ class ModelSettings:
             raise ConfigError(f"preset={preset!r} must be one of {', '.join(PRESETS)}")
         if unknown := chosen.keys() - {setting.name for setting in fields(cls)}:
             raise ConfigError(f"unknown setting {min(unknown)!r}")
-        return cls(**(PRESETS[preset] | chosen))
+        plain = {name: v.item() if hasattr(v, "item") else v for name, v in chosen.items()}  # numpy
+        return cls(**(PRESETS[preset] | plain))

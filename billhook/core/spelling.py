@@ -1,15 +1,20 @@
 """Undo the tricks that make one word look like another to a computer but not to a reader."""
 
+import re
 import unicodedata
 
 # Capitals are folded with their small letters, so Russian and Greek words stay one word each.
 _LOOK_ALIKES = dict(
     zip(
-        "авекмнорстухѕіјԁԛԝαβεζηικμορτυχνıɡ",
-        "abekmhopctyxsijdqwabezhikmoptyxvig",
+        "авекмнорстухѕіјԁԛԝαβεζηικμορτυχνıɡһӏօսոɑᴀᴄᴇᴏᴠ",
+        "abekmhopctyxsijdqwabezhikmoptyxvighlounaaceov",
         strict=True,
     )
 )
+_UNSEEN = re.compile(
+    r"[\u0300-\u036f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\ufe00-\ufe0f\U000e0100-\U000e01ef]"
+)
+"""Accents, fillers and variation selectors."""
 _CAPITALS = {"\N{GREEK CAPITAL LETTER NU}": "N"}
 
 
@@ -23,7 +28,7 @@ def _fold(char: str) -> str:
     if char.isascii():
         return char
     category = unicodedata.category(char)
-    if category == "Cf" or "\u0300" <= char <= "\u036f" or "\ufe00" <= char <= "\ufe0f":
+    if category == "Cf" or _UNSEEN.match(char):
         return ""
     if category.startswith("Z"):
         return " "

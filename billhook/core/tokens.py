@@ -53,10 +53,11 @@ def _string_tokens(chars: Keys, field: np.uint64, out: Keys, n: int) -> int:
         i += 1
         if first <= 32:
             continue
+        lettered = (_in_word(first) and first > 57) or first >= 0xE00
         while _in_word(first) and i < len(chars) and _in_word(chars[i]):
-            word = _stir(word, chars[i])
+            word, lettered = _stir(word, chars[i]), lettered or chars[i] > 57
             i += 1
-        out[n] = _key(word, WORD if is_text else GRAM)
+        out[n] = _key(word, WORD if is_text and lettered else GRAM)
         n += 1
         if is_text:
             out[n] = _key(previous * _PAIR + word + _PAIR, GRAM)

@@ -1,8 +1,10 @@
 """The rows that members are grown on: the latest ones, and the last few of every class."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from billhook.core.kernel import Floats, Ints, kernel, scramble, step, widened
 
@@ -35,9 +37,7 @@ class Window:
         """Add at most half the capacity in rows."""
         held, n_new = len(self), min(len(y), self.capacity - len(self))
         if n_new:
-            columns = (
-                widened(a, held + n_new, axis=0) for a in (self.x, self.y, self.w, self.prints)
-            )
+            columns = (_longer(a, held + n_new) for a in (self.x, self.y, self.w, self.prints))
             self.x, self.y, self.w, self.prints = columns
             self.order = np.concatenate([self.order, held + np.arange(n_new)])
         depth = min(REMEMBERED, self.capacity // (2 * len(self.latest)))
@@ -76,6 +76,12 @@ class Window:
         Newer ones are likelier, and one in 8 is a remembered row of a class drawn at random.
         """
         return _lesson(self.recent(span), self.latest, n_new, n_old, seed)
+
+
+def _longer(array: NDArray[Any], n_rows: int) -> NDArray[Any]:
+    """Return a view with `n_rows`, on a buffer that has room to spare so that growing is cheap."""
+    buffer = array.base if isinstance(array.base, np.ndarray) else array
+    return (buffer if len(buffer) >= n_rows else widened(array, n_rows * 9 // 8, axis=0))[:n_rows]
 
 
 @kernel
