@@ -94,3 +94,26 @@ def test_two_models_name_a_field_alike():
     second = taught([{"d": 3}] * 4 + [{"a.b": 5}] * 4, [1, 0] * 4)
     shared = np.intersect1d(first._model.schema.keys, second._model.schema.keys)
     assert len(shared) == 1
+
+
+def test_codes_spelled_with_digits_are_learned_as_categories():
+    rng = np.random.default_rng(0)
+    codes, which = rng.integers(10_000, 99_999, 300), rng.integers(300, size=5_000)
+    table = pd.DataFrame({"zip": codes[which].astype(str), "label": rng.random(300)[which] < 0.5})
+    assert scenarios.mistakes(table)[3_000:].mean() < 0.05
+
+
+def test_a_timestamp_costs_no_accuracy_and_does_not_make_a_table_text():
+    table = numeric(4_000)
+    timed = table.assign(at=pd.date_range("2024-01-01", periods=4_000, freq="137s"))
+    assert (
+        scenarios.mistakes(timed)[1_000:].mean() < scenarios.mistakes(table)[1_000:].mean() + 0.015
+    )
+    assert taught_table(timed[timed["label"]][:150]).predict_one({}) is True
+
+
+def test_one_heavy_weight_does_not_stop_learning():
+    model = taught_table(numeric(1_000))
+    model.learn_one({"a": 0.9, "b": 0.1}, True, w=1e6)
+    later = numeric(3_000, seed=1, flip=True)
+    assert (scenarios.prequential(model, later) != later["label"])[2_000:].mean() < 0.1

@@ -1,6 +1,7 @@
 """The classifier's contract: River's checks, batching, weights, refusals and snapshots."""
 
 import threading
+from decimal import Decimal
 from itertools import pairwise
 
 import numpy as np
@@ -112,6 +113,7 @@ def nested(depth):
     [
         (nested(MAX_DEPTH + 1), "new", 1, "nested"),
         ({"a": 1, "text": "a b", "many": [0] * MAX_FIELDS}, "new", 1, "values"),
+        ({"a": Decimal("sNaN")}, "new", 1, "cannot be read"),
         ([1, 2], "a", 1, "mapping"),
         ({}, None, 1, "missing"),
         ({}, ["a"], 1, "list"),
@@ -172,3 +174,8 @@ def test_a_snapshot_does_not_change_while_the_model_learns(n_rows):
     learner.join()
     for answer in [*answers, snapshot.probabilities(RECORDS[:50])]:
         np.testing.assert_array_equal(answer, expected)
+
+
+def test_two_columns_of_one_name_are_refused():
+    with pytest.raises(BadRecord, match="named 'a'"):
+        Classifier().learn_many(pd.DataFrame([[1, 2]], columns=["a", "a"]), ["x"])

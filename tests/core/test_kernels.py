@@ -163,7 +163,7 @@ def test_texts_share_exactly_the_tokens_that_plain_splitting_says():
     batch = encode({"text": text} for text in texts)
     tokens = np.split(batch.tokens, batch.token_starts[1:-1])
     for text, mine in zip(texts, tokens, strict=True):
-        assert (mine & 3 == WORD).sum() == sum(piece[0] == "word" for piece in pieces(text))
+        assert (mine & 3 == WORD).sum() == len(set(re.findall("[a-z]+", text.lower())))
         for other, theirs in zip(texts, tokens, strict=True):
             assert np.isin(mine, theirs).sum() == len(pieces(text) & pieces(other))
 

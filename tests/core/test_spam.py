@@ -1,5 +1,7 @@
 """What a spam filter needs: one-sided labels, corrections, a budget, reasons and sharing."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -162,3 +164,28 @@ def test_the_anatomy_tells_each_life_and_the_shared_errors():
     assert voting == list(anatomy.voters)
     errors = [member.error for member in members]
     np.testing.assert_allclose(np.diagonal(anatomy.shared_errors), errors, atol=1e-4)
+
+
+def test_a_young_filter_that_gets_only_spam_keeps_most_good_mail():
+    later = MAIL[100:2_000]
+    model = taught_table(pd.concat([MAIL[:100], later[later["label"] == "spam"][:450]]))
+    assert errors_by_label(model, MAIL[2_000:3_000])["ham"] < 0.5
+
+
+def test_reasons_are_found_among_many_fields():
+    x = pd.DataFrame(np.random.default_rng(0).random((600, 300))).add_prefix("f")
+    model = taught_table(x.assign(label=x["f280"] > 0.5))
+    assert model.explain(dict(x.iloc[0]) | {"f280": 0.95}).fields[0].name == "f280"
+
+
+def test_asking_does_not_change_a_group_and_a_copy_goes_on_sharing():
+    groups, table = [Group(), Group()], numeric(900)
+    for turn, (x, y) in enumerate(
+        zip(table.drop(columns="label").to_dict("records"), table["label"], strict=True)
+    ):
+        if turn == 450:
+            groups[1] = copy.deepcopy(groups[1])
+        for group in groups:
+            group["ab"[turn // 37 % 2]].learn_one(x, y)
+        groups[1]["a"].predict_one(x)
+    assert [groups[0][name].digest() for name in groups[0]] == [groups[1][n].digest() for n in "ab"]
