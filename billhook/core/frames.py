@@ -47,8 +47,8 @@ def _keys(*names: Any) -> Keys:
 
 
 def _batch(cells: Doubles, keys: Keys) -> Batch:
-    no_tokens = np.zeros(len(cells) + 1, np.int64), np.zeros(0, np.uint32)
-    return Batch(*_present(cells, keys), *no_tokens)
+    starts, fields, numbers = _present(cells, keys)
+    return Batch(starts, fields, numbers, np.zeros_like(starts), np.zeros(0, np.uint32))
 
 
 @kernel

@@ -150,7 +150,7 @@ def _scan(distances: Floats, start: int, stop: int, nearest: Floats, who: Ints) 
         for i in range(len(block)):
             marks |= np.uint64(block[i] < worst) << np.uint64(i)
         while marks:
-            i = 63 - np.int64(leading_zeros(marks))
+            i = 63 - int(np.int64(leading_zeros(marks)))  # type: ignore[call-arg]
             marks ^= np.uint64(1) << np.uint64(i)
             distance, k = max(block[i], _BLUR), NEAREST - 1
             if distance < nearest[k]:
