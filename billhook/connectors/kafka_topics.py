@@ -23,6 +23,8 @@ REQUIRED = {
 }
 # A broker frees space only in closed segments.
 _SEGMENTS = {"segment.bytes": str(8 * 2**20), "segment.ms": str(3600 * 1000)}
+# Without this, a quiet topic would keep what was deleted or has expired for ever.
+_SEGMENTS["max.compaction.lag.ms"] = str(24 * 3600 * 1000)
 
 
 class Internal(NamedTuple):

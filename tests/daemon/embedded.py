@@ -4,8 +4,10 @@ from contextlib import contextmanager
 
 from fastapi.testclient import TestClient
 
+from billhook.connectors.letters import Letter
 from billhook.daemon.app import create_app
 from billhook.daemon.daemon import Daemon
+from billhook.daemon.intake import Batch
 from billhook.daemon.settings import load_settings
 from tests.faults.oracle import SMALL_MODEL, outcome_of, until
 
@@ -21,6 +23,25 @@ class Client(TestClient):
         assert response.status_code == 200, response.text
         self.settle()
         return response.json()
+
+    def predict(self, records):
+        response = self.post("/v1/predict", json=records)
+        assert response.status_code == 200, response.text
+        self.settle()
+        return response.json()
+
+    def report(self, tenant="default"):
+        return self.get("/v1/report", params={"tenant": tenant}).json()
+
+    def set_aside(self, payload):
+        batch = Batch(refused=[Letter("kafka:input/0", 5, 0, "a sample", payload)])
+        self.daemon.intake.append(self.daemon.intake.route(batch, keep_refused=True))
+        self.settle()
+
+    def resend(self):
+        answer = self.post("/v1/dead-letters/resend", json={"ids": None}).json()
+        self.settle()
+        return answer
 
     def settle(self):
         until(lambda: self.daemon.state.backlog.bytes == 0, explain=self.daemon.problems)

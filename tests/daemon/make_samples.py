@@ -11,16 +11,18 @@ import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 from kafka import TopicPartition
 
 from billhook.connectors.backup import back_up
 from billhook.connectors.kafka_cluster import Cluster
 from billhook.connectors.kafka_state import GroupSettings, KafkaState
-from billhook.connectors.letters import Letter
 from billhook.connectors.log import Entry
 from billhook.connectors.state import Advance, Position
-from billhook.daemon.intake import Batch
+from billhook.daemon import control
+from billhook.daemon.entries import SWEEP, control_entry
+from billhook.daemon.learner import Learner
 from billhook.daemon.settings import load_settings
 from tests.broker import Broker
 from tests.daemon.embedded import running
@@ -29,6 +31,7 @@ from tests.faults.oracle import make_records, until
 
 SAMPLES = Path(__file__).with_name("samples")
 ASKED = [{"x": 0.9, "y": 0.7, "text": "cheap pills for you"}, {"x": 0.1, "text": "lunch at noon"}]
+KEPT = {"id": "kept", **ASKED[0]}
 RETRIED = json.dumps(make_records(3, tenants=2)).encode()
 ROLES = ("log", "state", "blobs")
 ENTRY = Entry("labels", 1, 0, b"[]", b"0123456789abcdef")
@@ -41,27 +44,30 @@ def folder_samples(scratch):
     with running(state, max_tenants=5) as client:
         client.learn([each | {"text": texts[each["label"]]} for each in make_records(110)])
         client.post("/v1/learn", content=RETRIED, headers={"Idempotency-Key": "sample"})
-        set_aside(client, b"{oops")
-    with running(state, checkpoint_interval_s=3600) as client:
+        client.set_aside(b"{oops")
+        client.predict(KEPT)
+        client.learn({"id": "early", "label": "ham"})
+    # An order would bring on a checkpoint, and the checkpoint would empty the log.
+    unsaved = patch.object(Learner, "_save_is_due", return_value=False)
+    with unsaved, patch.object(control, "WAIT_S", 0), running(state) as client:
         model = client.get("/v1/export").content
         client.post("/v1/import?tenant=copy", content=model)
-        set_aside(client, b'{"tenant": "t0", "x": 1, "label": "ham"}')
-        client.post("/v1/dead-letters/resend", json={"ids": None})
-        client.settle()
+        client.set_aside(b'{"tenant": "t0", "x": 1, "label": "ham"}')
+        client.resend()
+        version = client.get("/v1/versions").json()[-1]["version"]
+        for order in ("freeze", f"rollback?version={version}", "resume", "delete?tenant=t1"):
+            assert client.post(f"/v1/{order}").status_code == 200
+        client.daemon.intake.append([(0, control_entry(SWEEP))])
+        client.predict({"id": "logged", **ASKED[1]})
         back_up(state, scratch / "backup")
         expected = {
             "learned": {tenant: learned for tenant, (learned, _) in client.outcome().items()},
             "letters": client.get("/v1/dead-letters").json(),
+            "late": client.report()["late"],
             "answers": client.post("/v1/predict", json=ASKED).json(),
         }
     backup = (scratch / "backup").read_bytes()
     return {"model": model, "backup": backup, "expected.json": json.dumps(expected).encode()}
-
-
-def set_aside(client, payload):
-    batch = Batch(refused=[Letter("kafka:input/0", 5, 0, "a sample", payload)])
-    client.daemon.intake.append(client.daemon.intake.route(batch, keep_refused=True))
-    client.settle()
 
 
 def open_state(broker, group):

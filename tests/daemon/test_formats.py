@@ -35,12 +35,13 @@ def test_an_exported_model_opens(sample):
 
 def test_a_backup_opens_with_its_checkpoint_log_letters_and_tokens(sample):
     restore_backup(sample / "backup", sample / "state")
-    with running(sample / "state") as client:
+    with running(sample / "state", retention_hours=87_600) as client:
         client.post("/v1/learn", content=RETRIED, headers={"Idempotency-Key": "sample"})
         client.settle()
         learned = {tenant: count for tenant, (count, _) in client.outcome().items()}
         assert learned == expected_of(sample)["learned"]
         assert client.get("/v1/dead-letters").json() == expected_of(sample)["letters"]
+        assert client.report()["late"] == expected_of(sample)["late"]
 
 
 def test_the_internal_topics_open(sample, broker):

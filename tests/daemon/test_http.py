@@ -13,12 +13,6 @@ from tests.faults.oracle import SMALL_MODEL, features_of, make_records, undistur
 
 
 @pytest.fixture
-def client(tmp_path):
-    with running(tmp_path) as client:
-        yield client
-
-
-@pytest.fixture
 def stalled(monkeypatch):
     """Holds the learner inside the model from `set` until the test ends or clears it."""
     stall, inside, learn = threading.Event(), threading.Event(), Classifier.learn_records

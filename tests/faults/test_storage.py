@@ -57,7 +57,7 @@ def test_a_damaged_checkpoint_costs_a_replay_and_no_data(checkpointed, part, har
 
 def test_only_two_checkpoints_and_the_log_between_them_are_kept(checkpointed):
     daemon, _ = checkpointed
-    assert sql(daemon, "SELECT count(*) FROM blobs") == [(4,)]
+    assert sql(daemon, "SELECT count(*) FROM blobs") == [(5,)]  # Two heads, three versions.
     assert sql(daemon, "SELECT records FROM log") == [(130,)]
 
 
