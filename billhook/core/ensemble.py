@@ -24,6 +24,10 @@ from billhook.core.timeline import Timeline
 from billhook.core.vote import combine, recalibrated, unpruned
 from billhook.core.window import Window
 
+PROMPT = np.float32(0.04)
+"""Members are judged as they stood before a chunk, as if labels came late. A tree gets this much
+of the credit for what it would gain if they came at once."""
+
 DISCOUNT = 0.3
 """What the error matrix's rows from before a drift are then worth."""
 
@@ -163,7 +167,8 @@ class Ensemble:
                 balance.remember(rows, y, prints, np.flatnonzero(counted), self.learned)
         if pool.neighbours:
             pool.neighbours.learn(rows, y, w)
-        pool.forest.learn(rows, y, w)
+        gains = pool.forest.follow(rows, y, w)
+        pool.matrix.misses[pool.roster.places(pool.forest.ids), -len(y) :] -= PROMPT * gains
 
     def _teach_nets(self, n_rows: int, rng: np.random.Generator) -> None:
         pool, concept_rows = self.pool, self.learned - self.concept_start

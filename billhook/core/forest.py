@@ -40,7 +40,12 @@ class Forest:
         _predict(self.nodes, self.leaves, self.starts, rows.x, out)
 
     def learn(self, rows: Rows, y: Ints, w: Floats) -> None:
-        _learn(self.nodes, self.leaves, self.starts, self.rates, rows.x, y, w)
+        self.follow(rows, y, w)
+
+    def follow(self, rows: Rows, y: Ints, w: Floats) -> Floats:
+        """Learn the rows. Return (trees, rows): how far the rows before each one had raised the
+        probability of its label."""
+        return _learn(self.nodes, self.leaves, self.starts, self.rates, rows.x, y, w)
 
     def copy(self, spare_leaves: int = 0) -> "Forest":
         starts = starts_of(self.sizes)
@@ -124,16 +129,21 @@ def _predict(nodes: Nodes, leaves: Floats, starts: Ints, x: Floats, out: Floats)
 @kernel
 def _learn(
     nodes: Nodes, leaves: Floats, starts: Ints, rates: Floats, x: Floats, y: Ints, w: Floats
-) -> None:
+) -> Floats:
     at, moving = np.empty(len(x), np.int64), np.empty(len(x), np.int64)
+    gains = np.zeros((len(rates), len(x)), np.float32)
     for tree in range(len(rates)):
         if rates[tree] == 0:
             continue
         _descend(nodes[2 * starts[tree] :], x, at, moving)
         for r in range(len(x)):
+            gains[tree, r] = -leaves[np.uint64(starts[tree] + at[r]), np.uint64(y[r])]
+        for r in range(len(x)):
             leaf, pull = np.uint64(starts[tree] + at[r]), rates[tree] * w[r]
+            gains[tree, r] += leaves[leaf, np.uint64(y[r])]
             share = pull / (np.float32(1) - rates[tree] + pull)
             for c in range(leaves.shape[1]):
                 # The floor keeps an estimate from fading into the subnormal numbers.
                 leaves[leaf, c] = max(leaves[leaf, c] * (np.float32(1) - share), np.float32(1e-12))
             leaves[leaf, y[r]] += share
+    return gains

@@ -20,7 +20,7 @@ class Recipe(NamedTuple):
 
 
 WHOLE = 2**31
-RECIPES = [Recipe(*parts) for parts in product((400, 2_000, WHOLE), (0.25, 0.01))]
+RECIPES = [Recipe(*parts) for parts in product((400, 2_000, WHOLE), (0.55, 0.01))]
 
 CHANCE = 0.25
 """The share of recipes drawn with no regard to the vote."""

@@ -22,8 +22,8 @@ IDLE_ROWS = 30
 CLEAR = 0.8
 """A specialist is clearly better with under this share of another's loss."""
 
-ASKED = 0.75
-"""Near a tie, a row goes to the specialist that the router asks about it."""
+ASKED = 0.5
+"""Near a tie, a row is sent to the specialist that the router asks about it."""
 
 SPLIT_ROWS = 500
 """The most informative feature is chosen afresh until this many rows have been seen."""
@@ -82,8 +82,8 @@ class Team:
         colours, routes = self._move(losses, starts, shares.argmax(axis=1), rng)
         self.colours, self._router = np.concatenate([self.colours, routes])[-META_ROWS:], None
         drifted, pool_answers = False, np.empty(len(y), np.int64)
-        for colour in np.unique(colours):
-            mine = np.flatnonzero(colours == colour)
+        for colour in np.union1d(colours, routes):
+            mine = np.flatnonzero((colours == colour) | (routes == colour))
             _, pool_answers[mine], rose = self.ensembles[colour].learn(
                 examples.take(mine), rng, observer
             )
@@ -100,7 +100,7 @@ class Team:
     def _move(
         self, losses: Doubles, starts: Ints, asked: Ints, rng: np.random.Generator
     ) -> tuple[Ints, Ints]:
-        """Return the specialist that learns each row, and the one that the router learns for it.
+        """Return where each row is sent, and where it then belongs. Both specialists learn it.
 
         The paper judges a row by its own error. Out of sample that is mostly noise, and moving
         on it doubles the error, so a row is judged with all that start and are routed as it is.
@@ -118,5 +118,5 @@ class Team:
         errors[idle[starts], starts[idle[starts]]] = 0
         colours = gdl.move_rows(errors, starts, int(self.settings.budget * len(starts)), rng)
         self.rows_moved += int((colours != starts).sum())
-        # Teaching the router every near tie would let its own mistakes feed on themselves.
+        # Near a tie it belongs where it began, or the router's mistakes would snowball.
         return colours, np.where(clearly_better[everyone, colours], colours, starts)

@@ -73,7 +73,7 @@ class Window:
     def lesson(self, n_new: int, n_old: int, span: int, seed: int) -> Ints:
         """Return the last `n_new` slots in order, with `n_old` from the last `span` among them.
 
-        Newer ones are likelier, and one in 8 is a remembered row of a class drawn at random.
+        Newer ones are likelier, and one in 5 is a remembered row of a class drawn at random.
         """
         return _lesson(self.recent(span), self.latest, n_new, n_old, seed)
 
@@ -163,7 +163,7 @@ def _lesson(span: Ints, latest: Ints, n_new: int, n_old: int, seed: int) -> Ints
             n_fresh += 1
             continue
         slots[i] = span[len(span) - 1 - int(draw * draw * len(span))]
-        if i % 8 == 0:
+        if i % 5 == 0:
             kept, depth = latest[int(draw * len(latest))], int(_draw(seed, -i) * REMEMBERED)
             while depth and kept[depth] < 0:
                 depth //= 2
