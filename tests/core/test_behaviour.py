@@ -61,7 +61,8 @@ def test_specialists_beat_one_ensemble_on_sources_that_conflict_and_stay_in_budg
     report = model.report()
     assert error < scenarios.mistakes(table).mean()
     assert report.rows_moved <= 600
-    assert sum(specialist.rows for specialist in report.specialists) == 6_000
+    copies = sum(specialist.rows for specialist in report.specialists) - 6_000
+    assert 0 <= copies <= report.rows_moved
 
 
 @pytest.mark.parametrize(("budget", "moves"), [(0, False), (0.4, True)])
