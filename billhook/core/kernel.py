@@ -23,11 +23,13 @@ _MATHS: dict[str, Any] = {
 kernel: Any = njit(cache=True, nogil=True, **_MATHS)
 """For a function that Python calls."""
 
-_BARE = _MATHS | dict[str, Any](_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_BARE = _MATHS | dict[str, Any](
+    _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
 step: Any = njit(**_BARE)
-"""For one that only kernels call, and that allocates nothing. It skips reference counting, which
-would cost more than its work. A kernel's cache does not notice a change to a step in another file.
-"""
+"""For one that only kernels call, and that allocates nothing. It skips reference counting. It is
+always inlined, because a cached kernel could call another copy of it that rounds differently.
+A kernel's cache does not notice a change to a step in another file."""
 
 exact_kernel: Any = njit(cache=True, nogil=True, error_model="numpy", fastmath=False)
 exact_step: Any = njit(**_BARE | dict[str, Any](fastmath=False))
