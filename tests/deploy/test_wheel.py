@@ -26,7 +26,7 @@ def test_the_demo_learns_from_the_wheel_outside_the_checkout(installed, tmp_path
         until(lambda: learned_at(url).get("spambase", 0) >= 700, 120, log.read_text)
         for tenant in ("generated-mail", "spambase"):
             assert get_json(f"{url}/v1/models/{tenant}")["error"] < 0.25  # Guessing errs 0.4.
-        assert "Generated" in get_json(f"{url}/v1/sources")["generated-mail"]["about"]
+        assert "Generated" in get_json(f"{url}/v1/status")["sources"]["generated-mail"]["about"]
         for path in ("/", "/static/main.js", "/static/vendor/uPlot.esm.js"):
             assert httpx.get(url + path, trust_env=False).is_success
     assert "compiling" not in log.read_text()
