@@ -23,6 +23,7 @@ from billhook.errors import BadRecord
 __all__ = ["Decoded", "Decoder", "Envelope", "RegistryUnavailable", "envelope_of"]
 
 MAX_MESSAGE_RECORDS = 100_000
+ENVELOPE_FIELDS = ("label", "id", "tenant")
 
 _LINE = re.compile(rb"\S.*")
 _OBJECT_LINE = re.compile(rb"^\{.*\}[ \t\r]*$", re.MULTILINE)
@@ -40,7 +41,7 @@ def envelope_of(content_type: str, given: Mapping[str, Any]) -> Envelope | None:
     """
     if content_type.partition(";")[0].strip().lower() != MAIL_TYPE:
         return None
-    return {name: given[name] for name in ("label", "id", "tenant") if name in given}
+    return {name: given[name] for name in ENVELOPE_FIELDS if name in given}
 
 
 @dataclass(slots=True)

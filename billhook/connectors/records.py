@@ -92,6 +92,8 @@ def read_record(obj: Any, layout: Layout) -> Record:
     if label is None and layout.label.partition(".")[0] not in obj:
         _refuse_wrapped(obj)
     check_features(features)
+    if record_id is not None and label is not None and _is_empty(features):
+        features = {}  # A late label, from a schema or a table that must write every field.
     return Record(
         DEFAULT_TENANT if tenant is None else _name(tenant, "tenant", MAX_TENANT_CHARS),
         features,
@@ -136,6 +138,12 @@ def _take(features: dict[str, Any], path: str) -> Any:
     if not inner:  # Otherwise a bare {"meta": {"id": ..., "label": ...}} would have a feature.
         del features[head]
     return value
+
+
+def _is_empty(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_is_empty, value.values() if isinstance(value, dict) else value))
+    return value is None or value == "" or value != value
 
 
 def _name(value: Any, role: str, max_chars: int) -> str:

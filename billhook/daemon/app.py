@@ -10,7 +10,8 @@ from prometheus_client import generate_latest
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import ClientDisconnect
 
-from billhook.connectors.messages import Envelope, envelope_of
+from billhook.connectors.messages import ENVELOPE_FIELDS, Envelope, envelope_of
+from billhook.connectors.mime import MAIL_TYPE
 from billhook.daemon import model_routes, operations, page, schemas
 from billhook.daemon.bodies import Lane, json_response
 from billhook.daemon.daemon import Daemon
@@ -63,7 +64,15 @@ def _flag(text: str) -> bool:
 
 
 def _envelope(request: Request) -> Envelope | None:
-    return envelope_of(request.headers.get("content-type", ""), request.query_params)
+    query = request.query_params
+    envelope = envelope_of(request.headers.get("content-type", ""), query)
+    # Ignoring them would teach, or ask, another tenant's model than the caller means.
+    if envelope is None and (named := [name for name in ENVELOPE_FIELDS if name in query]):
+        raise BadRecord(
+            f"?{named[0]}= is for raw mail (Content-Type: {MAIL_TYPE}); "
+            f"in JSON, each record holds its own {named[0]}"
+        )
+    return envelope
 
 
 def _add_records(router: APIRouter, daemon: Daemon, writes: Lane) -> None:

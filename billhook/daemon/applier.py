@@ -66,10 +66,9 @@ class Applier:
         except Lost as loss:
             tolerate(loss, self._settings)
             return None
-        if entry.token and not self._shard.tokens.add(entry.token):
-            self._metrics.count("duplicate", entry.records)
-            return None
-        return Logged(position, entry)
+        new = self._shard.tokens.unseen(entry)
+        self._metrics.count("duplicate", entry.records - (new.records if new else 0))
+        return Logged(position, new) if new else None
 
     def _learn(self, run: Sequence[Logged]) -> None:
         tables = [self._join(logged) for logged in run]

@@ -6,6 +6,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import orjson
@@ -19,6 +20,8 @@ LABELS = "labels"
 """A JSON array of rows, in the order that they arrived.
 
 A row with no label is a prediction to keep. One with an id and no features is a late label."""
+PARTIAL = "partial"
+"""A JSON line of tenants whose records were rejected from a keyed batch, then its other rows."""
 DEAD = "dead"
 """A JSON array of dead letters."""
 FORGET = "forget"
@@ -97,12 +100,32 @@ def _entry(kind: str, records: int, body: bytes, token: bytes = b"", part: int =
     return Entry(kind, now_ms(), records, body, own_token)
 
 
-def label_entries(rows: Sequence[Row], shard_count: int, token: bytes = b"") -> list[Routed]:
+def label_entries(rows: Sequence[Row], shard_count: int) -> list[Routed]:
     routed = []
     for shard, mine in _by_shard(rows, shard_count).items():
         for start in range(0, len(mine), ENTRY_ROWS):
             part = mine[start : start + ENTRY_ROWS]
-            routed.append((shard, _entry(LABELS, len(part), _dump(part), token, start)))
+            routed.append((shard, _entry(LABELS, len(part), _dump(part))))
+    return routed
+
+
+def keyed_entries(
+    rows: Sequence[Row], rejected: Iterable[Letter], shard_count: int, token: bytes
+) -> list[Routed]:
+    """Cut one message by place, so that a row has the same token whatever else was rejected."""
+    left_out = defaultdict(set)
+    for letter in rejected:
+        if letter.tenant:
+            place = shard_of(letter.tenant, shard_count), letter.item // ENTRY_ROWS
+            left_out[place].add(letter.tenant)
+    routed = []
+    for shard, mine in _by_shard(rows, shard_count).items():
+        for number, run in groupby(mine, key=lambda row: row[ITEM] // ENTRY_ROWS):
+            part = list(run)
+            entry = _entry(LABELS, len(part), _dump(part), token, number)
+            if owed := left_out[shard, number] - {row[TENANT] for row in part}:
+                entry = entry._replace(kind=PARTIAL, body=_dump(sorted(owed)) + b"\n" + entry.body)
+            routed.append((shard, entry))
     return routed
 
 

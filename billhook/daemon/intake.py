@@ -102,7 +102,11 @@ class Intake:
     def route(self, batch: Batch, token: bytes = b"", *, keep_refused: bool) -> list[Routed]:
         """Turn a batch into entries. Refusals that no caller will hear of are to be kept."""
         count = self.shard_count()
-        routed = entries.label_entries(batch.rows, count, token)
+        if token:
+            rejected = () if keep_refused else batch.refused
+            routed = entries.keyed_entries(batch.rows, rejected, count, token)
+        else:
+            routed = entries.label_entries(batch.rows, count)
         return routed + entries.dead_entries(batch.refused if keep_refused else (), count, token)
 
     def has_room(self, records: int = 0, share: float = 1.0) -> bool:

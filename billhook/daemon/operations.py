@@ -36,6 +36,8 @@ def resend(daemon: Daemon, ids: Collection[str] | None) -> dict[str, Any]:
     routed, resent = [], defaultdict(list)
     for shard, letter in (kept[each] for each in wanted if each in kept):
         batch, decoded = Batch(), daemon.decoder.decode(letter.payload)
+        if letter.reason == entries.FROZEN:  # Raw mail's tenant may have no field in the layout.
+            decoded.records = [(at, e._replace(tenant=letter.tenant)) for at, e in decoded.records]
         daemon.intake.collect(batch, decoded, letter.source, letter.offset, letter.payload)
         daemon.intake.refuse_frozen(batch)
         token = entries.token_of(f"{letter.id}@{letter.timestamp_ms}".encode())

@@ -2,6 +2,11 @@
 
 from collections import OrderedDict
 
+import orjson
+
+from billhook.connectors.log import Entry
+from billhook.daemon.entries import LABELS, PARTIAL, TENANT, token_of
+
 MAX_TOKENS = 100_000
 TOKEN_BYTES = 16
 
@@ -29,6 +34,28 @@ class Tokens:
         if len(self._seen) > MAX_TOKENS:
             self._seen.popitem(last=False)
         return True
+
+    def unseen(self, entry: Entry) -> Entry | None:
+        """Return what is new in an entry: of a repeat, the rows of tenants that it first lacked."""
+        owed = []
+        if entry.kind == PARTIAL:
+            header, _, body = entry.body.partition(b"\n")
+            owed, entry = orjson.loads(header), entry._replace(kind=LABELS, body=body)
+        if not entry.token or self.add(entry.token):
+            for tenant in owed:
+                self.add(token_of(entry.token, tenant.encode()))
+            return entry
+        rows = orjson.loads(entry.body) if entry.kind == LABELS else []
+        names = {row[TENANT] for row in rows}
+        due = {name for name in names if self._take(token_of(entry.token, name.encode()))}
+        rows = [row for row in rows if row[TENANT] in due]
+        return entry._replace(records=len(rows), body=orjson.dumps(rows)) if rows else None
+
+    def _take(self, token: bytes) -> bool:
+        if found := token in self._seen:
+            del self._seen[token]
+            self.changes += 1
+        return found
 
     def to_bytes(self) -> bytes:
         return b"".join(self._seen)

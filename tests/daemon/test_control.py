@@ -115,3 +115,35 @@ def test_a_burst_of_new_tenants_stays_within_the_limit_and_idle_ones_leave(tmp_p
         assert client.outcome() == undisturbed(records)
         until(lambda: not held())
         assert client.predict({"tenant": "t1", "x": 1})["label"]
+
+
+def test_a_keyed_batch_sent_again_after_a_resume_adds_just_what_was_rejected(tmp_path, monkeypatch):
+    monkeypatch.setattr("billhook.daemon.entries.ENTRY_ROWS", 16)
+    others, key = messages(len(LATER), "other"), {"Idempotency-Key": "batch"}
+    mixed = [each for pair in zip(LATER, others, strict=True) for each in pair]
+    mixed.append({"tenant": "other", "text": "no label"})
+    with running(tmp_path) as client:
+        client.learn(FIRST)
+        client.post("/v1/freeze")
+        for _ in range(2):
+            assert client.learn(mixed, headers=key)["accepted"] == len(others)
+    with running(tmp_path) as client:
+        for order in ("resume", "freeze", "resume"):
+            client.post(f"/v1/{order}")
+            client.learn(mixed, headers=key)
+            assert client.outcome() == {
+                "default": outcome(taught(FIRST + LATER)),
+                "other": outcome(taught(others)),
+            }
+
+
+def test_a_frozen_tenants_mail_is_resent_to_it_though_json_names_no_tenant(tmp_path):
+    with running(tmp_path, tenant="") as client:
+        envelope = {"tenant": "acme", "label": "ham"}
+        [(_, mail)] = client.daemon.decoder.decode(b"Subject: Lunch\n\nAt noon", envelope).records
+        for order in ("freeze", "resume"):
+            client.daemon.submit([mail])
+            client.settle()
+            client.post(f"/v1/{order}?tenant=acme")
+        assert client.resend()["resent"] == 1
+        assert {name: learned for name, (learned, _) in client.outcome().items()} == {"acme": 2}

@@ -148,3 +148,21 @@ def test_reasons_are_the_librarys_and_their_number_is_limited(client):
     assert reasons["words"] and reasons["votes"]
     assert client.post("/v1/predict?explain=true", json=[question] * 101).status_code == 400
     assert client.post("/v1/predict?explain=perhaps", json=question).status_code == 400
+
+
+def test_a_late_label_may_carry_its_schemas_other_fields_empty(client):
+    empty = {"text": None, "subject": "", "meta": {"size": None}, "tags": []}
+    answers = client.predict(asked(FIRST))
+    client.learn([each | empty for each in labels(FIRST)] * 2)
+    assert late(client) == {"matched": 100}
+    assert client.outcome() == {"default": outcome(teach(taught([]), FIRST, answers))}
+    client.learn([labels(FIRST)[0] | empty | {"links": zero} for zero in (0, False, [0])])
+    assert client.report()["learned"] == 103
+
+
+def test_json_is_not_given_to_the_default_tenant_when_the_query_names_another(client):
+    for route in ("learn", "predict"):
+        response = client.post(f"/v1/{route}?tenant=acme", json=FIRST[0])
+        assert response.status_code == 400 and "tenant" in response.json()["detail"]
+    client.settle()
+    assert client.outcome() == {}
