@@ -66,8 +66,9 @@ class Checkpoint:
     head: str = ""
 
     def blob_names(self) -> set[str]:
-        models = {e.blob for stored in self.tenants.values() for e in (stored, *stored.versions)}
-        return {self.head, *self.parts.values(), *models}
+        models = {stored.blob for stored in self.tenants.values()}
+        versions = {each.blob for stored in self.tenants.values() for each in stored.versions}
+        return {self.head, *self.parts.values(), *models, *versions}
 
 
 def name_of(blob: bytes, prefix: str = "") -> str:
