@@ -109,7 +109,7 @@ class Team:
         errors = self.losses[starts, asked]
         errors /= errors.sum(axis=1, keepdims=True) + 1e-9
         clearly_better = errors < CLEAR * errors[everyone, starts][:, None]
-        errors[everyone, asked] *= np.where(asked == starts, 1, ASKED)
+        errors[everyone, asked] *= np.where(asked == starts, CLEAR, ASKED)
         self.losses *= np.exp(-len(starts) / LOSS_ROWS)
         np.add.at(self.losses, (starts, asked), losses)
         # A specialist with hardly any rows is only guessing: it neither draws rows nor loses any.
