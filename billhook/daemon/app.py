@@ -94,10 +94,10 @@ def _add_records(router: APIRouter, daemon: Daemon, writes: Lane) -> None:
     def answer(envelope: Envelope | None, explain: bool, body: bytes) -> tuple[Response, list[Row]]:
         daemon.require_kernels()
         decoded = daemon.decoder.decode(body, envelope)
+        if decoded.skipped and not decoded.records and not decoded.rejected:
+            raise BadRecord("the request holds no record")
         found = predict(daemon.shards, decoded, daemon.settings.serving_budget, explain)
         answers = [found[item] for item in sorted(found)]
-        if not answers and decoded.skipped:
-            raise BadRecord("the request holds no record")
         if decoded.single and answers[0].get("rejected"):
             raise BadRecord(answers[0]["reason"])
         rows = (row_to_keep(each, ("http", None, at), found[at]) for at, each in decoded.records)

@@ -26,6 +26,9 @@ def predict(
     if reasons and len(decoded.records) > MAX_EXPLAINED:
         raise BadRecord(f"explain takes at most {MAX_EXPLAINED} records in one request")
     answers = {item: _rejection(reason) for item, reason, _ in decoded.rejected}
+    if decoded.skipped:  # Each keeps its place, or the answers after it would shift.
+        places = range(len(decoded.records) + len(decoded.rejected) + decoded.skipped)
+        answers = dict.fromkeys(places, _rejection("the record is empty or deleted")) | answers
     by_tenant: dict[str, dict[int, Any]] = defaultdict(dict)
     for item, record in decoded.records:
         by_tenant[record.tenant][item] = record.features

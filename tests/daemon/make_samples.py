@@ -54,6 +54,11 @@ def folder_samples(scratch):
         client.post("/v1/import?tenant=copy", content=model)
         client.set_aside(b'{"tenant": "t0", "x": 1, "label": "ham"}')
         client.resend()
+        client.post("/v1/freeze?tenant=t1")
+        until(lambda: client.get("/v1/report?tenant=t1").json()["frozen"])
+        mixed = [{"tenant": name, "x": 1, "label": "ham"} for name in ("t0", "t1")]
+        partial = client.post("/v1/learn", json=mixed, headers={"Idempotency-Key": "partial"})
+        assert (partial.json()["accepted"], len(partial.json()["rejected"])) == (1, 1)
         version = client.get("/v1/versions").json()[-1]["version"]
         for order in ("freeze", f"rollback?version={version}", "resume", "delete?tenant=t1"):
             assert client.post(f"/v1/{order}").status_code == 200

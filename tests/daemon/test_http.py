@@ -260,3 +260,10 @@ def test_openapi_lists_every_route_and_no_page_needs_a_cdn(client):
     assert {"/v1/learn", "/v1/predict", "/v1/models", "/v1/models/{tenant}"} <= paths.keys()
     assert client.get("/docs").status_code == 404
     assert client.get("/").status_code == 200
+
+
+def test_a_deleted_row_keeps_its_place_among_the_answers(tmp_path):
+    rows = [{"op": "d", "before": {"x": 1}, "after": None}, {"op": "c", "after": {"x": 1}}]
+    with running(tmp_path, wrapper="debezium") as client:
+        answers = client.post("/v1/predict", json=rows).json()
+    assert [answer.get("rejected", False) for answer in answers] == [True, False]
