@@ -104,7 +104,7 @@ def probabilities(data: Path):
     for name, table in tables(data / "streams").items():
         mine, peer = run(partial(_Watched, ours()), table), run(partial(river_forest, 100), table)
         (watched,) = mine.learners.values()
-        losses = (f"{each.scores.log_loss:.3f}" for each in (mine, peer))
+        losses = (f"{each.scores.log_loss:.4f}" for each in (mine, peer))
         rows.append([name, f"{watched.calibration_error():.3f}", *losses])
     yield "probabilities", ["Stream", "Calibration error", "Log loss", "River's 100 trees"], rows
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from billhook.core.calibration import NOISES, POWERS
 from billhook.core.chunk import ANSWER, CLASS, NOT_SERVED, Chunk
 from billhook.core.ensemble import Ensemble
 from billhook.core.forest import Forest
@@ -81,6 +82,7 @@ def _ensemble(ensemble: Ensemble, n_columns: int, n_classes: int) -> None:
         _shaped(array, len(window))
     for array in (scale.centre, scale.factor, ensemble.importance):
         _shaped(array, n_columns)
+    _shaped(ensemble.calibration.losses, len(POWERS), len(NOISES))
     _below(ensemble.balance.y, n_classes)
     _records(ensemble.pool, n_classes)
     if n_classes:

@@ -66,11 +66,11 @@ class Committee:
     weights: Doubles
     """One for each member of the panel; 0 for one that only shares a group with a voter."""
     kinds: Ints
-    power: float
+    calibration: Doubles
     majority: bool
 
     def probabilities(self, rows: Rows) -> Doubles:
-        return combine(self.panel.answers(rows), self.weights, self.power, self.majority)
+        return combine(self.panel.answers(rows), self.weights, self.calibration, self.majority)
 
     def by_kind(self, rows: Rows, kinds: Sequence[str]) -> Doubles:
         """Return (kinds, rows, classes). For a kind with no voters, it is the whole vote."""
@@ -82,7 +82,7 @@ class Committee:
                 else 0 * self.weights
             )
             weights = mine / mine.sum() if mine.any() else self.weights
-            votes.append(combine(answers, weights, self.power, self.majority))
+            votes.append(combine(answers, weights, self.calibration, self.majority))
         return np.stack(votes)
 
     def copy(self) -> "Committee":

@@ -8,6 +8,7 @@ import numpy as np
 from billhook.core import dormancy, election, nursery, tutor
 from billhook.core.balance import Balance
 from billhook.core.batch import Examples, Rows
+from billhook.core.calibration import UNCALIBRATED, Calibration
 from billhook.core.committee import Committee, Panel
 from billhook.core.drift import DriftWatch
 from billhook.core.kernel import Doubles, Floats, Ints, widened
@@ -21,7 +22,7 @@ from billhook.core.scorers import NAMES, Scorers
 from billhook.core.scoring import NEW
 from billhook.core.settings import ModelSettings
 from billhook.core.timeline import Timeline
-from billhook.core.vote import combine, recalibrated, unpruned
+from billhook.core.vote import combine, unpruned
 from billhook.core.window import Window
 
 PROMPT = np.float32(0.04)
@@ -55,7 +56,7 @@ class Ensemble:
     importance: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
     """Each column's share of the recent trees' gain."""
     score_columns: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    power: float = 1.0
+    calibration: Calibration = field(default_factory=Calibration)
     effort: float = 0.0
     learned: int = 0
     chunks: int = 0
@@ -96,7 +97,7 @@ class Ensemble:
             panel,
             roster.weights[places],
             roster.kinds[places],
-            self.power,
+            self.calibration.best(),
             self.settings.vote == "majority",
         )
 
@@ -144,7 +145,7 @@ class Ensemble:
         panel, pool = self._panel(voters_only=False), self.pool
         answers, places = panel.answers(rows), pool.roster.places(panel.ids())
         majority = self.settings.vote == "majority"
-        p = combine(answers, pool.roster.weights[places], self.power, majority)
+        p = combine(answers, pool.roster.weights[places], UNCALIBRATED, majority)
         # A run of one class of mail says little about the next message, so rare classes count more.
         pool.matrix.slide(
             answers,
@@ -152,9 +153,10 @@ class Ensemble:
             y,
             pool.matrix.evened(y, w) if self.balance.is_text and pool.scorers else w,
         )
+        served = combine(answers, pool.roster.weights[places], self.calibration.best(), majority)
         if not majority and not self.balance.doubt:
-            self.power = recalibrated(self.power, p, y, w)
-        return p, unpruned(answers, pool.roster.dormant[places])
+            self.calibration.follow(p, y, w)
+        return served, unpruned(answers, pool.roster.dormant[places])
 
     def _follow(self, examples: Examples, rng: np.random.Generator) -> None:
         rows, y, w, prints = examples

@@ -12,6 +12,7 @@ import numpy as np
 
 from billhook.core.batch import Examples, Rows
 from billhook.core.budget import Answers, Budget
+from billhook.core.calibration import UNCALIBRATED
 from billhook.core.census import COUNT_ROWS, Census, with_scores
 from billhook.core.chunk import (
     ANSWER,
@@ -187,7 +188,7 @@ class Model:
         offers = [lenders[name].offers(chunk.batch, classes) for name in loans.lenders]
         answers = np.concatenate([own[None], *offers], dtype=np.float32)
         self.loans = loans.judged(answers, examples.y, examples.w, seed)
-        return combine(answers, loans.weights, 1.0, False)
+        return combine(answers, loans.weights, UNCALIBRATED, False)
 
     def _keep_score(self, chunk: Chunk, y: Ints, p: Doubles, pool_answers: Ints) -> None:
         """Go by the answer that was served, where there was one. A correction is not scored."""

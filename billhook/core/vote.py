@@ -1,4 +1,4 @@
-"""How the voters' answers become one: their weights, and the power that calibrates the result."""
+"""How the voters' answers become one: their weights, and their calibrated sum."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,9 +47,10 @@ def voter_weights(products: Doubles, voters: Ints, ridges: Doubles) -> Doubles:
 
 
 @kernel
-def combine(answers: Floats, weights: Doubles, power: float, majority: bool) -> Doubles:
+def combine(answers: Floats, weights: Doubles, calibration: Doubles, majority: bool) -> Doubles:
     """Return (rows, classes) from `answers` (members, rows, classes).
 
+    `calibration` is a power, and a share to spread evenly afterwards.
     With `majority`, each member gives all its weight to its likeliest class.
     """
     n_members, n_rows, n_classes = answers.shape
@@ -63,28 +64,15 @@ def combine(answers: Floats, weights: Doubles, power: float, majority: bool) -> 
                 else:
                     p[r, c] += weights[m] * answers[m, r, c]
             p[r, best] += weights[m] * majority
+    power, noise = calibration[0], calibration[1]
     for r in range(n_rows):
         total = 0.0
         for c in range(n_classes):
             p[r, c] = (p[r, c] + FLOOR / n_classes) ** power
             total += p[r, c]
         for c in range(n_classes):
-            p[r, c] /= total
+            p[r, c] = (1 - noise) * p[r, c] / total + noise / n_classes
     return p
-
-
-@kernel
-def recalibrated(power: float, p: Doubles, y: Ints, w: Floats) -> float:
-    """Take a damped Newton step on `power`, toward the least log loss of `p`, made with it."""
-    slope, curve = 0.0, 100.0
-    for r in range(len(y)):
-        mean = square = 0.0
-        for c in range(p.shape[1]):
-            log = np.log(p[r, c])
-            mean, square = mean + p[r, c] * log, square + p[r, c] * log * log
-        slope += w[r] * (np.log(p[r, y[r]]) - mean)
-        curve += w[r] * (square - mean * mean)
-    return min(max(power * np.exp(min(max(slope / curve, -0.1), 0.1)), 0.3), 4.0)
 
 
 @kernel

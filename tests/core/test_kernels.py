@@ -9,6 +9,7 @@ import pytest
 
 from billhook.core import lexicon
 from billhook.core.batch import WORD, Rows
+from billhook.core.calibration import UNCALIBRATED, Calibration
 from billhook.core.features import encode
 from billhook.core.forest import Forest, Sapling
 from billhook.core.grow import grow
@@ -19,7 +20,7 @@ from billhook.core.scale import Scale
 from billhook.core.schema import Schema
 from billhook.core.scorers import Scorers
 from billhook.core.scoring import Lesson
-from billhook.core.vote import combine, recalibrated, voter_weights
+from billhook.core.vote import combine, voter_weights
 from billhook.core.window import REMEMBERED, Window
 from billhook.policies.objectives import residual_matrix
 from tests.core.streams import untidy
@@ -261,17 +262,14 @@ def test_voter_weights_match_a_convex_solver():
     np.testing.assert_allclose(voter_weights(products, voters, ridges), w.value, atol=1e-3)
 
 
-def test_calibration_finds_the_power_that_the_labels_were_drawn_with():
-    rng, power, one = np.random.default_rng(0), 1.0, np.ones(1)
-    for _ in range(60):
+def test_calibration_finds_the_power_and_noise_that_the_labels_were_drawn_with():
+    rng, calibration, one = np.random.default_rng(0), Calibration(), np.ones(1)
+    for _ in range(30):
         answers = rng.dirichlet(np.ones(3), (1, 500)).astype(np.float32)
-        truth = answers[0] ** 2 / (answers[0] ** 2).sum(axis=1, keepdims=True)
+        sharp = answers[0] ** 1.25**4
+        truth = 0.9 * sharp / sharp.sum(axis=1, keepdims=True) + 0.1 / 3
         y = (rng.random((500, 1)) > truth.cumsum(axis=1)[:, :2]).sum(axis=1)
-        power = recalibrated(
-            power, combine(answers, one, power, False), y, np.ones(500, np.float32)
-        )
-    assert power == pytest.approx(2, abs=0.25)
-    np.testing.assert_allclose(combine(answers, one, 2.0, False), truth, atol=1e-3)
-    np.testing.assert_allclose(
-        combine(answers, one, 1.0, True), np.eye(3)[truth.argmax(1)], atol=1e-3
-    )
+        calibration.follow(combine(answers, one, UNCALIBRATED, False), y, np.ones(500, np.float32))
+    np.testing.assert_allclose(combine(answers, one, calibration.best(), False), truth, atol=1e-3)
+    votes = combine(answers, one, UNCALIBRATED, True)
+    np.testing.assert_allclose(votes, np.eye(3)[truth.argmax(axis=1)], atol=1e-3)

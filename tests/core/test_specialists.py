@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from billhook import Specialists
 from billhook.core.settings import ROUTERS
@@ -40,7 +40,15 @@ X, y, GROUPS = sites(900, 0, misfiled=0.6)
 TEST = sites(1500, 1)[:2]
 
 
-@parametrize_with_checks([Specialists()])
+# The array API check skips itself unless SciPy was started in a special mode.
+CHECKS = [
+    pytest.param(estimator, check, id=check.func.__name__)
+    for estimator, check in estimator_checks_generator(Specialists())
+    if "array_api" not in check.func.__name__
+]
+
+
+@pytest.mark.parametrize(("estimator", "check"), CHECKS)
 def test_scikit_learns_own_checks_pass(estimator, check):
     check(estimator)
 
