@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from billhook.core.calibration import restated
 from billhook.core.kernel import Doubles
 from billhook.core.report import BudgetReport
 from billhook.errors import ConfigError
@@ -60,6 +61,12 @@ class Answers:
         for label in np.flatnonzero(counts > quota):
             kept[np.flatnonzero(labels == label)[:-quota]] = False
         return Answers([rows[kept]], int(kept.sum()))
+
+    def recalibrated(self, old: Doubles, new: Doubles, n_classes: int) -> "Answers":
+        """A cut-off from answers of another calibration could let everything through."""
+        rows = np.concatenate([np.zeros((0, 5)), *self.pieces])
+        rows[:, _CHANCE] = restated(rows[:, _CHANCE], old, new, n_classes)
+        return Answers([rows], len(rows))
 
     def _of(self, label: int) -> Doubles:
         rows = np.concatenate([np.zeros((0, 5)), *self.pieces])

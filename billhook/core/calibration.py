@@ -34,6 +34,16 @@ class Calibration:
         _add_losses(self.losses, p, y, w)
 
 
+def restated(chances: Doubles, old: Doubles, new: Doubles, n_classes: int) -> Doubles:
+    """Return what probabilities given under the `old` calibration would be under the `new` one.
+
+    It is exact for two classes; with more, the others are taken as one.
+    """
+    clean = np.clip((chances - old[1] / n_classes) / (1 - old[1]), 1e-15, 1 - 1e-15)
+    odds = (clean / (1 - clean)) ** (new[0] / old[0])
+    return (1 - new[1]) * odds / (1 + odds) + new[1] / n_classes
+
+
 @kernel
 def _add_losses(losses: Doubles, p: Doubles, y: Ints, w: Floats) -> None:
     n_rows, n_classes = p.shape

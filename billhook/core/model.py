@@ -144,10 +144,13 @@ class Model:
         self._correct(y, chunk.column(REPLACES), prints)
         rng = np.random.default_rng([self.settings.seed, self.closed_rows])
         examples = Examples(rows, y, self._relative(chunk), prints)
+        calibration = self.team.calibration()
         p, pool_answers, drifted = self.team.learn(examples, chunk.column(ORIGIN), rng, observer)
         p = self._borrow(chunk, examples, p, int(rng.integers(2**62)))
         if not is_first:
             self._keep_score(chunk, y, p, pool_answers)
+        if ((revised := self.team.calibration()) != calibration).any():
+            self.answers = self.answers.recalibrated(calibration, revised, self.closed_classes)
         if drifted:
             self.history.add_drift(self.closed_rows)
 

@@ -60,6 +60,10 @@ class Team:
             if any(cut.feature in renamed for cut in self.starts.cuts):
                 self.starts = Starts()
 
+    def calibration(self) -> Doubles:
+        """Return that of the specialist with the most rows."""
+        return max(self.ensembles, key=lambda each: each.learned).calibration.best()
+
     def bench(self) -> Bench:
         committees = [ensemble.committee() for ensemble in self.ensembles]
         if self._router is None and self.x.size:

@@ -9,7 +9,7 @@ import pytest
 
 from billhook.core import lexicon
 from billhook.core.batch import WORD, Rows
-from billhook.core.calibration import UNCALIBRATED, Calibration
+from billhook.core.calibration import UNCALIBRATED, Calibration, restated
 from billhook.core.features import encode
 from billhook.core.forest import Forest, Sapling
 from billhook.core.grow import grow
@@ -271,5 +271,9 @@ def test_calibration_finds_the_power_and_noise_that_the_labels_were_drawn_with()
         y = (rng.random((500, 1)) > truth.cumsum(axis=1)[:, :2]).sum(axis=1)
         calibration.follow(combine(answers, one, UNCALIBRATED, False), y, np.ones(500, np.float32))
     np.testing.assert_allclose(combine(answers, one, calibration.best(), False), truth, atol=1e-3)
+    pairs = rng.dirichlet(np.ones(2), (1, 50)).astype(np.float32)
+    old, new = np.array([0.8, 0.04]), np.array([2.0, 0.1])
+    before, after = (combine(pairs, one, each, False)[:, 0] for each in (old, new))
+    np.testing.assert_allclose(restated(before, old, new, 2), after, atol=1e-6)
     votes = combine(answers, one, UNCALIBRATED, True)
     np.testing.assert_allclose(votes, np.eye(3)[truth.argmax(axis=1)], atol=1e-3)
