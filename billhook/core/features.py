@@ -1,6 +1,7 @@
 """Turn untidy records into a `Batch`: which values are numbers, which text, which missing."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, ValuesView
 from datetime import timedelta
 from decimal import Decimal
@@ -25,6 +26,7 @@ LARGEST = 1e30
 """A number beyond this is missing, like infinity. Sums of smaller ones fit in 32 bits."""
 
 _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(("nan", "inf", "infinity"), math.nan)
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ](\d\d):(\d\d)[\d:.,+Z-]*")
 _PLAIN = {float, int}
 _NESTED = (Mapping, list, tuple, set, frozenset, np.ndarray)
 _NO_TOKENS = np.zeros(0, np.uint32)
@@ -176,6 +178,9 @@ def _spelled_number(text: str) -> float | None:
         return math.nan
     if text[0] not in "0123456789+-.":
         return _SPELLED.get(text.lower())
+    if moment := _MOMENT.fullmatch(text):
+        # A moment never comes again, but its time of day does.
+        return int(moment[1]) + int(moment[2]) / 60
     try:
         return None if "_" in text else float(text)
     except ValueError:
