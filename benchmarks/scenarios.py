@@ -36,6 +36,17 @@ def concept(shape: str, number: int, rows: int, rng: np.random.Generator) -> pd.
     return pd.DataFrame(x).assign(label=y)
 
 
+def wandering(rows: int, columns: int = 10, classes: int = 2, seed: int = 0) -> pd.DataFrame:
+    """Three clouds a class, which circle once in 40,000 rows. One label in twenty is random."""
+    rng = np.random.default_rng(seed)
+    cloud, angle = rng.integers(3 * classes, size=rows), np.arange(rows)[:, None] * np.pi / 20_000
+    centres = rng.normal(size=(2, 3 * classes, columns)) * 2 / np.sqrt(columns)
+    x = centres[0, cloud] * np.cos(angle) + centres[1, cloud] * np.sin(angle)
+    x += rng.normal(size=x.shape) / 2
+    y = np.where(rng.random(rows) < 0.05, rng.integers(classes, size=rows), cloud % classes)
+    return pd.DataFrame(x.round(4)).add_prefix("x").assign(label=[f"c{n}" for n in y])
+
+
 def recovery_rows(shape: str, seed: int, away: int = 3, rows: int = 6_000, **settings):
     """Return the rows that a concept takes to learn when it first comes and when it returns.
 

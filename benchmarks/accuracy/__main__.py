@@ -13,7 +13,6 @@ EXPERIMENTS = {
     for experiment in (
         against_peers.streams,
         against_peers.text,
-        against_peers.forest,
         against_peers.probabilities,
         against_peers.others,
         behaviours.returning,

@@ -1,6 +1,5 @@
 """Our error beside other learners'."""
 
-import time
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -10,7 +9,6 @@ import pandas as pd
 
 from benchmarks.accuracy import made
 from benchmarks.accuracy.common import error, ours, run, tables
-from billhook import Classifier
 from billhook.evaluation.peers import river_forest
 from billhook.evaluation.protocol import WARM_UP, Answers
 
@@ -49,34 +47,6 @@ def streams(data: Path):
 
 def text(data: Path):
     yield _over_best(data, "text", ["100/0"])
-
-
-def _one_at_a_time(model, table: pd.DataFrame) -> float:
-    """Return records per CPU second through `predict_one` and `learn_one`."""
-    labels = pd.factorize(table["label"])[0].tolist()
-    pairs = list(zip(table.drop(columns="label").to_dict("records"), labels, strict=True))
-    started = time.process_time()
-    for x, y in pairs:
-        model.predict_one(x)
-        model.learn_one(x, y)
-    return len(pairs) / (time.process_time() - started)
-
-
-def forest(data: Path):
-    """River's 10-tree forest in the same run: error, and records per CPU second."""
-    rows, ratios = [], []
-    for name, table in tables(data / "streams").items():
-        mine, peer = run(ours(), table), run(river_forest, table)
-        theirs = _one_at_a_time(river_forest().model, table)
-        speeds = [mine.records_per_s, run(ours(), table, 1_000).records_per_s]
-        speeds.append(_one_at_a_time(Classifier(), table))
-        ratios.append([mine.scores.error / peer.scores.error, *(s / theirs for s in speeds)])
-        river = [f"{100 * peer.scores.error:.2f}", f"{theirs:,.0f}"]
-        rows.append([name, *river, *(f"{ratio:.2f}" for ratio in ratios[-1])])
-    means = [f"**{geometric_mean(column):.2f}**" for column in zip(*ratios, strict=True)]
-    header = ["Stream", "River's error %", "River's records/s", "Our error over it"]
-    header += ["Our speed over it, batches of 100", "of 1,000", "one record at a time"]
-    yield "forest", header, [*rows, ["**geometric mean**", "", "", *means]]
 
 
 class _Watched:
