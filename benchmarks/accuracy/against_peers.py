@@ -89,13 +89,13 @@ class Boosted:
         if self.model is None:
             return Answers(tuple(self.labels[-1:]), np.ones((len(block), len(self.labels[-1:]))))
         return Answers(
-            tuple(self.model.classes_.tolist()), self.model.predict_proba(block.features.cells)
+            tuple(self.model.classes_.tolist()), self.model.predict_proba(block.features.values)
         )
 
     def learn(self, block):
         from lightgbm import LGBMClassifier
 
-        self.cells += list(block.features.cells)
+        self.cells += list(block.features.values)
         self.labels += block.labels
         n, recent = len(self.labels), self.labels[-5_000:]
         if (n == 100 or n % 500 == 0) and len(set(recent)) > 1:

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 import pandas as pd
 
 from billhook.core.settings import ModelSettings
-from billhook.evaluation.blocks import Block, frame_block
+from billhook.evaluation.blocks import Block
 from billhook.evaluation.model import Model
 from billhook.evaluation.protocol import Run, measure
 
@@ -28,7 +28,7 @@ def tables(folder: Path) -> dict[str, pd.DataFrame]:
 def as_block(table: pd.DataFrame) -> Block:
     x, labels = table.drop(columns="label"), table["label"].tolist()
     if all(dtype.kind in "biuf" for dtype in x.dtypes):
-        return frame_block(x, labels)
+        return Block(x.astype(float), labels)
     return Block(x.to_dict("records"), labels)
 
 

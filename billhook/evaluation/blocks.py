@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from billhook.connectors.records import DEFAULT_TENANT, Record
 from billhook.core.labels import Label
@@ -16,24 +14,10 @@ _BLOCK_VALUES = 100_000
 
 
 @dataclass(frozen=True)
-class Numbers:
-    """Features that are all numbers: `cells` is (rows, columns), NaN where one is missing."""
-
-    names: pd.Index
-    cells: NDArray[np.float64]
-
-    def __getitem__(self, rows: slice) -> "Numbers":
-        return Numbers(self.names, self.cells[rows])
-
-    def frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self.cells, columns=self.names, copy=False)
-
-
-@dataclass(frozen=True)
 class Block:
     """Consecutive records. `tenants` is None if they all belong to the default tenant."""
 
-    features: list[dict[str, Any]] | Numbers
+    features: list[dict[str, Any]] | pd.DataFrame
     labels: list[Label]
     weights: list[float] | None = None
     tenants: list[str] | None = None
@@ -48,8 +32,8 @@ class Block:
     def dicts(self) -> list[dict[str, Any]]:
         if isinstance(self.features, list):
             return self.features
-        names = self.features.names.tolist()
-        return [dict(zip(names, row, strict=True)) for row in self.features.cells.tolist()]
+        names = self.features.columns.tolist()
+        return [dict(zip(names, row, strict=True)) for row in self.features.to_numpy().tolist()]
 
     def by_tenant(self) -> Iterator[tuple[str, slice | list[int], "Block"]]:
         """Yield each tenant with its rows' places in this block, and those rows."""
@@ -74,8 +58,3 @@ def blocks_of(records: Iterable[Record]) -> Iterator[Block]:
         tenants, features, labels, _, weights = map(list, zip(first, *rest, strict=True))
         shared = set(tenants) == {DEFAULT_TENANT}
         yield Block(features, labels, weights, None if shared else tenants)
-
-
-def frame_block(frame: pd.DataFrame, labels: Iterable[Label]) -> Block:
-    """A numeric frame and its labels as one block."""
-    return Block(Numbers(frame.columns, frame.to_numpy(np.float64)), list(labels))

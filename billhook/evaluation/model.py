@@ -3,15 +3,13 @@
 from dataclasses import asdict
 
 import numpy as np
-import pandas as pd
 
 from billhook.core.classifier import Classifier
 from billhook.core.settings import ModelSettings
 from billhook.errors import BadRecord
-from billhook.evaluation.blocks import Block, Numbers
+from billhook.evaluation.blocks import Block
 from billhook.evaluation.protocol import Answers
 
-_ROWS_WORTH_A_FRAME = 20
 _LABELS_BETWEEN_MARKS = 100
 _LABELS_BETWEEN_REPORTS = 5_000
 
@@ -28,17 +26,15 @@ class Model:
         self._drifted_at: set[int] = set()
 
     def predict(self, block: Block) -> Answers:
-        model, frame = self.classifier, _frame(block)
-        if not model.classes:
-            return Answers((), np.zeros((len(block), 0)))
-        if frame is None:
-            return Answers(model.classes, model.probabilities(block.dicts()))
-        return Answers(model.classes, model.predict_proba_many(frame).to_numpy())
+        live, x = self.classifier.lend(), block.features
+        return Answers(
+            live.classes, live.probabilities(x) if isinstance(x, list) else live.frame(x)
+        )
 
     def learn(self, block: Block) -> None:
-        if (frame := _frame(block)) is not None:
-            self.classifier.learn_many(frame, block.labels, block.weights)
-        elif refused := self.classifier.learn_records(block.dicts(), block.labels, block.weights):
+        if not isinstance(block.features, list):
+            self.classifier.learn_many(block.features, block.labels, block.weights)
+        elif refused := self.classifier.learn_records(block.features, block.labels, block.weights):
             raise BadRecord(refused[0].reason)
 
     def mark(self, position: int) -> None:
@@ -59,9 +55,3 @@ class Model:
     def _collect_drifts(self) -> None:
         self._reported_at = self.classifier.learned
         self._drifted_at.update(self.classifier.report().drifted_at)
-
-
-def _frame(block: Block) -> pd.DataFrame | None:
-    if isinstance(block.features, Numbers) and len(block) >= _ROWS_WORTH_A_FRAME:
-        return block.features.frame()
-    return None

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,6 +18,7 @@ WARM_UP = 100
 """Scoring starts after this many records, plus the delay."""
 
 MAX_TENANTS = 10_000
+_ROWS_WORTH_A_FRAME = 20
 
 
 class Answers(NamedTuple):
@@ -70,6 +71,8 @@ def measure(
     waiting: deque[Block] = deque()
     taught = 0
     for block in blocks:
+        if batch < _ROWS_WORTH_A_FRAME:
+            block = replace(block, features=block.dicts())
         start = 0
         while start < len(block):
             piece = block[start : start + batch - run.records % batch]

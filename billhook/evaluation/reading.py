@@ -1,13 +1,12 @@
-"""A file as blocks. While a CSV file holds only numbers, Arrow parses it with no dict for a row."""
+"""A file as blocks. While a CSV file is tidy, Arrow parses it, with no dict for a row."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
-from pyarrow import csv
+from pyarrow import compute, csv
 
 from billhook.connectors.files import Numbered, labelled_records, numbered_records
 from billhook.connectors.jsontext import MAX_RECORD_BYTES
@@ -16,9 +15,12 @@ from billhook.connectors.sources import Source
 from billhook.connectors.tables import Table, open_table, table_objects
 from billhook.core.labels import check_label, check_weight
 from billhook.core.limits import MAX_FIELDS
-from billhook.evaluation.blocks import Block, Numbers, blocks_of
+from billhook.evaluation.blocks import Block, blocks_of
 
-_BLOCK_CELLS = 100_000
+_BLOCK_CHARS = 1_000_000
+_SIGNS = r"\pN\pZ\s.,'\x{2019}+\-"
+_SPREADSHEET_NUMBER = rf"^[{_SIGNS}]*[,'\x{{2019}}\xa0\x{{202f}}]\pN[{_SIGNS}eE]*$"
+"""It matches at least the cells that the general reader rewrites, such as 0,5 and 1'234."""
 
 
 def read_blocks(source: Source, shuffle_seed: int | None = None) -> Iterator[Block]:
@@ -32,53 +34,108 @@ def _record_blocks(records: Iterable[Numbered]) -> Iterator[Block]:
 
 
 def _table_blocks(source: Source) -> Iterator[Block]:
-    """From the first stretch that is not plain numbers, the general reader takes over."""
-    table = open_table(source)
-    size = 100 * max(1, _BLOCK_CELLS // len(table.header) // 100)
-    plain = source.options.decimal != "comma" and source.layout.tenant not in table.columns
-    while plain and len(table.columns) <= MAX_FIELDS and (lines := list(islice(table.lines, size))):
+    """From the first stretch that is not tidy, the general reader takes over."""
+    table, layout = open_table(source), source.layout
+    plain = source.options.decimal != "comma" and layout.wrapper == "none"
+    plain = plain and layout.tenant not in table.columns and len(table.columns) <= MAX_FIELDS
+    tidy = _TidyReader(table, layout)
+    while plain and (lines := _stretch(table.lines)):
         try:
-            block = _numeric_block(lines, table, source.layout)
+            block = tidy.block("".join(lines))
         except ValueError:  # Arrow's errors, BadRecord and UnicodeError are all of this kind.
             table = table._replace(lines=chain(lines, table.lines))
             break
         table = table._replace(lines_before=table.lines_before + len(lines))
-        yield block
+        if block:  # The lines may all be blank.
+            yield block
     yield from _record_blocks(labelled_records(table_objects(table, source), source))
 
 
-def _numeric_block(lines: list[str], table: Table, layout: Layout) -> Block:
-    """Raises `ValueError` unless the general reader would find the same good records."""
-    features = [name for name in table.columns if name not in layout.reserved()]
-    parsed = _parse("".join(lines), table, features)
-
-    def texts(name: str) -> list[Any]:
-        return parsed[str(table.columns[name])].to_pylist() if name in table.columns else []
-
-    labels, ids, weights = texts(layout.label), texts(layout.id), texts(layout.sample_weight)
-    if max(map(len, lines)) > MAX_RECORD_BYTES or max(map(len, ids), default=0) > MAX_ID_CHARS:
-        raise ValueError("a row is past a limit")
-    for label in set(labels):
-        check_label(label)
-        if label.startswith(" "):
-            raise ValueError("the cells are padded")
-    cells = np.empty((len(labels), len(features)))
-    for column, name in enumerate(features):
-        cells[:, column] = parsed[str(table.columns[name])].to_numpy()
-    weighed = [check_weight(weight or 1) for weight in weights]
-    return Block(Numbers(pd.Index(features), cells), labels, weighed or None)
+def _stretch(lines: Iterator[str]) -> list[str]:
+    """Take a block's worth of lines, and go on to the end of a quoted cell."""
+    taken: list[str] = []
+    chars = quotes = 0
+    while (short := chars < _BLOCK_CHARS) or (quotes % 2 and chars <= MAX_RECORD_BYTES):
+        if not (more := list(islice(lines, 1 + short * len(taken) // 8))):
+            break
+        text = "".join(more)
+        taken += more
+        chars += len(text)
+        quotes += text.count('"') if '"' in text else 0  # Looking is far quicker than counting.
+    return taken
 
 
-def _parse(text: str, table: Table, features: list[str]) -> pa.Table:
-    """Columns are named by their place, since not all have names."""
-    if text.count('"') % 2:
-        raise ValueError("a quoted cell goes on past these lines")
-    data, places = text.encode(), [str(at) for at in range(len(table.header))]
-    types = dict.fromkeys(places, pa.string())
-    types |= {str(table.columns[name]): pa.float64() for name in features}
-    return csv.read_csv(
-        pa.BufferReader(data),
-        csv.ReadOptions(column_names=places, use_threads=False, block_size=len(data) + 1),
-        csv.ParseOptions(delimiter=table.delimiter, newlines_in_values=True),
-        csv.ConvertOptions(column_types=types, null_values=[""]),
-    )
+class _TidyReader:
+    """A feature is read as a number until a cell in its column is not one."""
+
+    def __init__(self, table: Table, layout: Layout) -> None:
+        self._table, self._layout = table, layout
+        self._features = [name for name in table.columns if name not in layout.reserved()]
+        self._numeric = set(self._features)
+        within_cell = rf"[^{re.escape(table.delimiter)}\r\n]"
+        quoted = rf'(?<!{within_cell})(?:"[^"]*+")++(?!{within_cell})'
+        self._well_quoted = re.compile(rf'[^"]*+(?:{quoted}[^"]*+)*+')
+
+    def block(self, text: str) -> Block:
+        """Raises `ValueError` unless the general reader would find the same good records."""
+        if len(text) > MAX_RECORD_BYTES:
+            raise ValueError("a row may be too large")
+        if '"' in text and not self._well_quoted.fullmatch(text):
+            raise ValueError("a quote is in the middle of a cell, or is not closed")
+        cells, layout = self._cells(text.encode()), self._layout
+
+        def listed(name: str) -> list[Any]:
+            return cells[name].to_numpy().tolist() if name in self._table.columns else []
+
+        labels = listed(layout.label)
+        self._check_labels(set(labels))
+        if max(map(len, listed(layout.id)), default=0) > MAX_ID_CHARS:
+            raise ValueError("an id is too long")
+        weights = [check_weight(weight or 1) for weight in listed(layout.sample_weight)]
+        features = cells.select(self._features)
+        for at, name in enumerate(self._features):
+            if name not in self._numeric:
+                features = features.set_column(at, name, _words(cells[name]))
+        return Block(features.to_pandas(use_threads=False), labels, weights or None)
+
+    def _check_labels(self, labels: set[str]) -> None:
+        if self._table.header[self._table.columns[self._layout.label]] in labels:
+            raise ValueError("the header may have come again")
+        for label in labels:
+            check_label(label)
+            if label.startswith(" "):
+                raise ValueError("the cells are padded")
+
+    def _cells(self, data: bytes) -> pa.Table:
+        try:
+            return self._parse(data, self._numeric)
+        except pa.ArrowInvalid:
+            strings = self._parse(data, set())
+        self._numeric = {name for name in self._numeric if _all_numbers(strings[name])}
+        return self._parse(data, self._numeric)
+
+    def _parse(self, data: bytes, numeric: set[str]) -> pa.Table:
+        named = {at: name for name, at in self._table.columns.items()}
+        names = [named.get(at, "") for at in range(len(self._table.header))]
+        types = {name: pa.float64() if name in numeric else pa.string() for name in names}
+        return csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(delimiter=self._table.delimiter, newlines_in_values=True),
+            csv.ConvertOptions(column_types=types, null_values=[""]),
+        )
+
+
+def _all_numbers(cells: pa.ChunkedArray) -> bool:
+    trimmed = compute.utf8_trim(cells, " \t")
+    try:
+        trimmed.filter(compute.not_equal(trimmed, "")).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _words(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if compute.any(compute.match_substring_regex(cells, _SPREADSHEET_NUMBER)).as_py():
+        raise ValueError("a cell may be a number as spreadsheets write it")
+    return compute.utf8_ltrim(cells, " ")
