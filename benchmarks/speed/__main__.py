@@ -6,12 +6,20 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.speed import evaluate, library, start
+from benchmarks.speed import evaluate, growth, library, peers, start
 from benchmarks.speed.session import Session
 from billhook.core.warmup import compile_kernels
 
 PARTS = {
-    part.__name__: part for part in (library.numbers, library.text, evaluate.evaluate, start.start)
+    part.__name__: part
+    for part in (
+        library.numbers,
+        library.text,
+        evaluate.evaluate,
+        start.start,
+        growth.growth,
+        peers.peers,
+    )
 }
 
 
@@ -20,7 +28,7 @@ def main() -> None:
     add = parser.add_argument
     add("data", type=Path, nargs="?", help="a folder that holds streams/, text/ and peers.tsv")
     add("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    add("--scale", type=float, default=1, help="the share of each input to use, for a quick look")
+    add("--scale", type=float, default=1, help="share of each stream to use, for a quick look")
     arguments = parser.parse_args()
     session = Session(arguments.data, arguments.scale)
     if not session.data:

@@ -31,9 +31,10 @@ def evaluate(session: Session) -> None:
             assert error == same_error, f"{name}: the library errs {error}, evaluate {same_error}"
             ratio, shape = command_s / library_s, f"{len(table):,} x {table.shape[1] - 1}"
             figures = (f"{value:.2f}" for value in (100 * error, library_s, command_s, ratio))
-            rows.append([name, suffix, shape, *figures, verdict(ratio <= TARGET)])
+            met = verdict(ratio <= TARGET) if "csv" in suffix else ""
+            rows.append([name, suffix, shape, *figures, met])
     header = ["Input", "File", "Rows x columns", "Error % of both", "Library, s", "evaluate, s"]
-    session.table("evaluate", [*header, "Ratio", f"Within {TARGET}"], rows)
+    session.table("evaluate", [*header, "Ratio", f"CSV within {TARGET}"], rows)
 
 
 def _inputs(session: Session) -> Iterator[tuple[str, str, pd.DataFrame]]:
@@ -44,7 +45,11 @@ def _inputs(session: Session) -> Iterator[tuple[str, str, pd.DataFrame]]:
             yield name, "csv.gz", table
     part = large[: session.size(30_000)]
     yield GENERATED, "jsonl", part
-    yield f"{GENERATED}, with a category", "csv", part.assign(x0=pd.qcut(part["x0"], 5).map(str))
+    yield (
+        f"{GENERATED}, with a category",
+        "csv",
+        part.assign(x0=pd.qcut(part["x0"], 5, list("abcde")).astype(str)),
+    )
     mail = campaigns(103, session.size(10_000), 1_000)
     for suffix in ("csv", "jsonl"):
         yield f"{GENERATED} mail", suffix, mail

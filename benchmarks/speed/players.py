@@ -6,6 +6,7 @@ label a row.
 
 import pandas as pd
 
+from benchmarks.accuracy.common import as_block
 from billhook import Classifier
 
 
@@ -35,6 +36,24 @@ class Dicts:
     def learn(self, x, y):
         for features, label in zip(x, y, strict=True):
             self.model.learn_one(features, label)
+
+
+class Blocks:
+    """A learner made for `billhook.evaluation`."""
+
+    def __init__(self, learner):
+        self._learner = learner
+
+    def prepare(self, table: pd.DataFrame, batch: int) -> list[tuple]:
+        block = as_block(table)
+        return [(block[at : at + batch], None) for at in range(0, len(block), batch)]
+
+    def predict(self, block):
+        classes, p = self._learner.predict(block)
+        return [classes[best] for best in p.argmax(axis=1)] if classes else [None] * len(block)
+
+    def learn(self, block, _):
+        self._learner.learn(block)
 
 
 class Wabbit:
