@@ -1,42 +1,36 @@
-"""The daemon against a real broker: exactly once, throughput, a long run and recovery.
+"""The daemon against a real broker: exactly once, a long run and recovery.
 
-python -m benchmarks.daemon DATA [--only enron throughput soak recovery]
+python -m benchmarks.daemon DATA [--only enron soak recovery]
 """
 
 import argparse
 import gzip
 import subprocess
 import sys
-import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
 import orjson
 import psutil
 
-from benchmarks.daemon_load import fill, messages, producer_for, steady_traffic
+from benchmarks.daemon_load import (
+    PARTITIONS,
+    daemons_for,
+    fill,
+    messages,
+    own_broker,
+    producer_for,
+    steady_traffic,
+)
 from benchmarks.tables import write_table
-from billhook.daemon.settings import Settings
-from tests.broker import Broker
-from tests.faults.harness import Fleet, as_flags, balanced, settle, unique
+from tests.faults.harness import as_flags, balanced, settle
 from tests.faults.oracle import SMALL_MODEL, undisturbed, until
 
 DOC = Path(__file__).parents[1] / "docs" / "guarantees.md"
-PARTITIONS = 4
 TENANTS = 32
 BILLHOOK = [sys.executable, "-m", "billhook"]
-
-
-@contextmanager
-def daemons_for(broker, topic, state, count=1, **settings):
-    """Daemons with default settings, not yet started."""
-    with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder), settings) as fleet:
-        if state == "kafka":
-            yield fleet.group(count, broker, topic=topic, shards=Settings.shards)
-        else:
-            yield [fleet.one(kafka=broker.address, topic=topic)]
 
 
 def learned_by(daemons):
@@ -60,41 +54,6 @@ def enron(broker, options):
         rows.append([state, f"{len(records):,}", f"{report['learned']:,}", same, error])
     header = ["State", "Sent", "Learned", "Digest equals the library's", "Test-then-train error"]
     write_table(DOC, "enron", header, rows)
-
-
-def throughput(broker, options):
-    rows = []
-    for state, count in [("folder", 1), ("kafka", 1), ("kafka", 2)]:
-        for per_message in (1, 500):
-            wall_s, cpu_s = _time_to_learn(broker, state, count, per_message, options.records)
-            rates = [f"{round(options.records / each, -2):,.0f}" for each in (wall_s, cpu_s)]
-            rows.append([state, count, per_message, *rates])
-    header = ["State", "Daemons", "Records a message", "Records a second", "Per CPU second"]
-    write_table(DOC, "throughput", header, rows)
-
-
-def _time_to_learn(broker, state, count, per_message, records):
-    def cpu_s():
-        return sum(sum(psutil.Process(each.pid).cpu_times()[:2]) for each in daemons)
-
-    topic = broker.create_topic(unique("throughput"), PARTITIONS)
-    hidden = {"transactional_id": topic, "transaction_timeout_ms": 600_000}
-    with (
-        daemons_for(broker, topic, state, count, metric_tenants=0) as daemons,
-        producer_for(broker, **hidden) as producer,
-    ):
-        # One transaction, so that the records appear at once and the producer is not timed.
-        producer.init_transactions()
-        producer.begin_transaction()
-        fill(producer, topic, messages(records, TENANTS, per_message), PARTITIONS)
-        for each in daemons:
-            each.start()
-        balanced(daemons) if state == "kafka" else daemons[0].ready()
-        producer.commit_transaction()
-        started, cpu_before_s = time.monotonic(), cpu_s()
-        while learned_by(daemons) < records:
-            time.sleep(0.2)
-        return time.monotonic() - started, cpu_s() - cpu_before_s
 
 
 def soak(broker, options):
@@ -187,11 +146,10 @@ def _takeovers(broker, topic, kills):
 
 
 def main():
-    runs = {each.__name__: each for each in (enron, throughput, soak, recovery)}
+    runs = {each.__name__: each for each in (enron, soak, recovery)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="folder that holds text/enron2.jsonl.gz")
     parser.add_argument("--only", nargs="+", choices=runs, default=list(runs))
-    parser.add_argument("--records", type=int, default=400_000, help="in each throughput run")
     parser.add_argument("--soak-records", type=int, default=10_000_000)
     parser.add_argument("--kills", type=int, default=3, help="in each recovery run")
     options = parser.parse_args()
@@ -201,7 +159,7 @@ def main():
         "log.initial.task.delay.ms": 0,
         "log.cleaner.backoff.ms": 5_000,
     }
-    with tempfile.TemporaryDirectory() as folder, Broker(folder, settings=prompt) as broker:
+    with own_broker(prompt) as broker:
         for name in options.only:
             runs[name](broker, options)
 

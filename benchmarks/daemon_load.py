@@ -1,18 +1,41 @@
-"""Generated traffic for the daemon's benchmarks: ten numbers and a drifting label."""
+"""What the daemon's benchmarks share: a broker, daemons, and generated traffic for them."""
 
+import tempfile
 import threading
 from contextlib import closing, contextmanager
 from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 import orjson
 from kafka import KafkaProducer
 
+from billhook.daemon.settings import Settings
+from tests.broker import Broker
+from tests.faults.harness import Fleet, unique
+
+PARTITIONS = 4
 FEATURES = [f"f{number}" for number in range(10)]
 
 
+@contextmanager
+def own_broker(settings=None):
+    with tempfile.TemporaryDirectory() as folder, Broker(folder, settings=settings) as broker:
+        yield broker
+
+
+@contextmanager
+def daemons_for(broker, topic, state, count=1, **settings):
+    """Daemons with default settings, not yet started."""
+    with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder), settings) as fleet:
+        if state == "kafka":
+            yield fleet.group(count, broker, topic=topic, shards=Settings.shards)
+        else:
+            yield [fleet.one(kafka=broker.address, topic=topic)]
+
+
 def messages(count, tenants, per_message):
-    """Yield `count` records as Kafka messages. The rule turns slowly, and 5% of labels flip."""
+    """Yield `count` records of ten numbers as messages. The rule drifts, and 5% of labels flip."""
     rng, rule = np.random.default_rng(0), np.ones(len(FEATURES))
     for start in range(0, count, 500):
         rule += rng.normal(0, 0.05, rule.shape)
@@ -38,6 +61,17 @@ def fill(producer, topic, values, partitions):
         if number % 2_000 == 0:  # The producer's own queue has no bound.
             producer.flush()
     producer.flush()
+
+
+@contextmanager
+def withheld(broker, values):
+    """Yield a topic and what reveals all its messages at once, so that no producer is timed."""
+    topic = broker.create_topic(unique("speed"), PARTITIONS)
+    with producer_for(broker, transactional_id=topic, transaction_timeout_ms=600_000) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        fill(producer, topic, values, PARTITIONS)
+        yield topic, producer.commit_transaction
 
 
 @contextmanager
