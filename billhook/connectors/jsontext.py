@@ -21,6 +21,7 @@ _NOT_FINITE = re.compile(rb"(%s)|NaN|-?Infinity" % _STRING, re.DOTALL)
 _ESCAPE = re.compile(rb"(\\ud[89ab]..\\ud[c-f]..|\\\\)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 _TO_BRACKET = re.compile(rb'(?:%s|[^"\[\]{}]++)*+(.?)' % _STRING, re.DOTALL)
 _TO_BRACKET_OR_COMMA = re.compile(rb'(?:%s|[^"\[\]{},]++)*+(.?)' % _STRING, re.DOTALL)
+_BETWEEN_OBJECTS = re.compile(rb"\}[ \t\r\n]*,[ \t\r\n]*\{")
 
 
 def parse_json(text: bytes) -> Any:
@@ -89,6 +90,18 @@ def array_elements(text: bytes) -> Iterator[bytes]:
             start = at
     if depth or at < len(text):
         raise BadRecord("not valid JSON: the array's brackets do not match")
+
+
+def likely_pieces(text: bytes, max_cuts: int) -> list[bytes]:
+    """Cut an array of objects, or lines, quickly. The cuts are right if every piece is JSON.
+
+    >>> likely_pieces(b'[{"a": 1}, {"a": "},{"}]', 9)
+    [b'{"a": 1}', b'{"a": "}', b'{"}']
+    """
+    if text.startswith(b"[") and text.endswith(b"]") and b"\0" not in text:
+        marked = _BETWEEN_OBJECTS.sub(b"}\0{", text[1:-1].strip(b" \t\r\n"), max_cuts)
+        return marked.split(b"\0")
+    return text.split(b"\n", max_cuts)
 
 
 def to_json(value: Any) -> bytes:

@@ -23,7 +23,7 @@ class Topic(NamedTuple):
     partitions: int
 
 
-class _PartitionRecords(Fetcher.PartitionRecords):
+class PartitionRecords(Fetcher.PartitionRecords):
     """kafka-python 3.0 raises on a transaction marker that compaction has emptied."""
 
     def _contains_abort_marker(self, batch: Any) -> bool:
@@ -39,7 +39,7 @@ class Cluster:
         self._admin: KafkaAdminClient | None = None
         self._admin_lock = threading.Lock()
 
-    def consumer(self, **options: Any) -> KafkaConsumer:
+    def consumer(self, unpacker: type = PartitionRecords, /, **options: Any) -> KafkaConsumer:
         exact = {
             "isolation_level": "read_committed",
             "enable_auto_commit": False,
@@ -47,7 +47,7 @@ class Cluster:
             "metrics_enabled": False,
         }
         consumer = self._connect(KafkaConsumer, exact | options)
-        consumer._fetcher.PartitionRecords = _PartitionRecords
+        consumer._fetcher.PartitionRecords = unpacker
         return consumer
 
     def producer(self, **options: Any) -> KafkaProducer:

@@ -1,16 +1,18 @@
 """Reads a share of the input partitions as one stream, in order of timestamp."""
 
-import heapq
 import logging
 from collections import Counter
 from collections.abc import Collection, Mapping
 from datetime import datetime
-from operator import attrgetter
+from itertools import chain
+from operator import attrgetter, itemgetter
 from typing import Any
 
+import numpy as np
 from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 
+from billhook.connectors.kafka_batches import Message, WholeBatches, messages_of
 from billhook.connectors.kafka_cluster import Cluster, Topic, close_quietly
 from billhook.connectors.log import Lost, Unavailable
 from billhook.connectors.state import Position, Share
@@ -25,7 +27,7 @@ WAY_OUT = "start once with --accept-loss to read on from the oldest message that
 
 log = logging.getLogger("billhook")
 
-Message = Any
+_time, _size = attrgetter("timestamp"), attrgetter("serialized_value_size")
 
 
 def merge_by_time(
@@ -37,20 +39,21 @@ def merge_by_time(
     """
     if not all(queues[partition] for partition in behind):
         return []
-    last_known = {id(queues[partition][-1]) for partition in behind}
-    merged, size = [], 0
-    for message in heapq.merge(*queues.values(), key=attrgetter("timestamp")):
-        merged.append(message)
-        size += message.serialized_value_size
-        if id(message) in last_known or len(merged) >= BATCH_MESSAGES or size >= BATCH_BYTES:
-            break
-    return merged
+    fronts = {at: queue[:BATCH_MESSAGES] for at, queue in queues.items() if queue}
+    if not fronts:
+        return []
+    # A message is never earlier than one before it in its partition.
+    times = np.concatenate([np.maximum.accumulate([*map(_time, e)]) for e in fronts.values()])
+    is_last = np.zeros(len(times), bool)
+    is_last[np.cumsum([*map(len, fronts.values())]) - 1] = [at in behind for at in fronts]
+    order, known = times.argsort(kind="stable")[:BATCH_MESSAGES], [*chain(*fronts.values())]
+    merged = [*map(known.__getitem__, order.tolist())]
+    stops = (is_last[order] | (np.cumsum([*map(_size, merged)]) >= BATCH_BYTES)).nonzero()[0]
+    return merged[: stops[0] + 1] if len(stops) else merged
 
 
 def _is_full(queue: list[Message]) -> bool:
-    if len(queue) >= QUEUE_MESSAGES:
-        return True
-    return sum(message.serialized_value_size for message in queue) >= QUEUE_BYTES
+    return len(queue) >= QUEUE_MESSAGES or sum(map(_size, queue)) >= QUEUE_BYTES
 
 
 class InputReader:
@@ -61,6 +64,7 @@ class InputReader:
         }
         self._ends: dict[TopicPartition, int] = {}
         self._consumer = cluster.consumer(
+            WholeBatches,
             # One request serves all of a broker's partitions, so a wait on idle ones holds up all.
             fetch_max_wait_ms=100,
             max_partition_fetch_bytes=2 * 2**20,
@@ -116,7 +120,7 @@ class InputReader:
 
     def advance(self, messages: list[Message]) -> None:
         """Move past the first messages that `poll` gave. It will give the others again."""
-        for partition, count in Counter(message[:2] for message in messages).items():
+        for partition, count in Counter(map(itemgetter(0, 1), messages)).items():
             del self._queues[partition][:count]
 
     def poll(self) -> list[Message]:
@@ -128,8 +132,8 @@ class InputReader:
             fetched = self._consumer.poll(0 if waiting else POLL_MS)
         except (OffsetOutOfRangeError, LogTruncationError) as error:
             raise Unavailable(f"the input's offsets changed under the reader: {error}") from None
-        for partition, messages in fetched.items():
-            self._queues[partition] += messages
+        for partition, records in fetched.items():
+            self._queues[partition] += messages_of(records)
         if fetched and len(self._queues) > 1:
             self.refresh_ends()
         return merge_by_time(self._queues, self._behind())

@@ -2,14 +2,16 @@
 
 import threading
 from base64 import b64decode, b64encode
-from collections.abc import Iterable
-from itertools import islice, takewhile
+from bisect import bisect
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, islice, takewhile
 from typing import Any, NamedTuple
 
 import orjson
 
 MAX_BYTES = 16 * 2**20
 """Of payloads in one shard."""
+FROZEN = "the tenant is frozen; resume it, then send the record again"
 
 
 class Letter(NamedTuple):
@@ -26,17 +28,25 @@ class Letter(NamedTuple):
     timestamp_ms: int = 0
     tenant: str = ""
     """Empty if the record could not be read."""
+    headers: Mapping[str, bytes] = {}
+    """Those that say how to read the payload: its content type, and mail's label, id and tenant."""
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {"payload": b64encode(self.payload).decode()}
+        headers = {name: b64encode(value).decode() for name, value in self.headers.items()}
+        return self._asdict() | {"payload": b64encode(self.payload).decode(), "headers": headers}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Letter":
-        return cls(**fields)._replace(payload=b64decode(fields["payload"]))
+        headers = {name: b64decode(value) for name, value in fields["headers"].items()}
+        return cls(**fields)._replace(payload=b64decode(fields["payload"]), headers=headers)
 
 
 class Letters:
-    """A shard's latest dead letters. One that waits to be forwarded is never pushed out."""
+    """A shard's latest dead letters.
+
+    One that waits to be forwarded is never pushed out. With nowhere to forward to, neither is a
+    frozen tenant's label, and those may take half the room.
+    """
 
     def __init__(self, limit: int, forwarding: bool, blob: bytes | None = None) -> None:
         self.changes = 0
@@ -46,6 +56,19 @@ class Letters:
         self._kept = {each["id"]: Letter.from_json(each) for each in stored["letters"]}
         self._unsent = dict.fromkeys(stored["unsent"] if forwarding else ())
         self._bytes = sum(len(letter.payload) for letter in self._kept.values())
+        self._pinned = {k: len(e.payload) for k, e in self._kept.items() if self._is_pinned(e)}
+
+    def _is_pinned(self, letter: Letter) -> bool:
+        return letter.reason == FROZEN and not self._forwarding
+
+    def room_for(self, frozen: Sequence[Letter]) -> int:
+        """Return how many of a frozen tenant's letters, from the first, can be kept safely."""
+        if self._forwarding:
+            return len(frozen)
+        with self._lock:
+            places = max(0, self._limit // 2 - len(self._pinned))
+            free_bytes = MAX_BYTES // 2 - sum(self._pinned.values())
+        return bisect([*accumulate(len(each.payload) for each in frozen[:places])], free_bytes)
 
     def __len__(self) -> int:
         return len(self._kept)
@@ -56,6 +79,8 @@ class Letters:
                 self._kept[letter.id] = letter
                 self._bytes += len(letter.payload)
                 self.changes += 1
+                if self._is_pinned(letter):
+                    self._pinned[letter.id] = len(letter.payload)
                 if self._forwarding:
                     self._unsent[letter.id] = None
             self._shrink()
@@ -63,7 +88,7 @@ class Letters:
     def forget(self, ids: Iterable[str]) -> None:
         wanted = set(ids)
         with self._lock:
-            for letter_id in self._kept.keys() & wanted:
+            for letter_id in filter(self._kept.__contains__, wanted):
                 self._remove(letter_id)
 
     def all(self) -> list[Letter]:
@@ -87,18 +112,24 @@ class Letters:
                 self.changes += 1
             self._shrink()
 
-    def overfull(self) -> bool:
+    def held_up(self) -> bool:
+        """Whether forwarding has fallen so far behind that there is no room."""
+        return bool(self._unsent) and self._overfull()
+
+    def _overfull(self) -> bool:
         return len(self._kept) > self._limit or (self._bytes > MAX_BYTES and len(self._kept) > 1)
 
     def _shrink(self) -> None:
-        for letter_id in list(self._kept) if self.overfull() else ():
-            if letter_id in self._unsent or not self.overfull():
+        for letter_id in list(self._kept) if self._overfull() else ():
+            if letter_id in self._unsent or not self._overfull():
                 break
-            self._remove(letter_id)
+            if letter_id not in self._pinned:
+                self._remove(letter_id)
 
     def _remove(self, letter_id: str) -> None:
         self._bytes -= len(self._kept.pop(letter_id).payload)
         self._unsent.pop(letter_id, None)
+        self._pinned.pop(letter_id, None)
         self.changes += 1
 
     def to_bytes(self) -> bytes:

@@ -9,14 +9,13 @@ from itertools import islice
 from typing import Any
 
 from billhook.connectors.jsontext import (
-    MAX_RECORD_BYTES,
     array_elements,
-    parse_json,
+    likely_pieces,
     parse_record,
 )
 from billhook.connectors.mail import mail_features
 from billhook.connectors.mime import MAIL_TYPE
-from billhook.connectors.records import Deleted, Layout, Record, read_record
+from billhook.connectors.records import JSON_TYPE, Deleted, Layout, Record, read_record
 from billhook.connectors.registry import Registry, RegistryUnavailable, is_framed
 from billhook.errors import BadRecord
 
@@ -24,6 +23,7 @@ __all__ = ["Decoded", "Decoder", "Envelope", "RegistryUnavailable", "envelope_of
 
 MAX_MESSAGE_RECORDS = 100_000
 ENVELOPE_FIELDS = ("label", "id", "tenant")
+CONTENT_TYPE = "content-type"
 
 _LINE = re.compile(rb"\S.*")
 _OBJECT_LINE = re.compile(rb"^\{.*\}[ \t\r]*$", re.MULTILINE)
@@ -44,6 +44,12 @@ def envelope_of(content_type: str, given: Mapping[str, Any]) -> Envelope | None:
     return {name: given[name] for name in ENVELOPE_FIELDS if name in given}
 
 
+def known_headers(headers: Iterable[tuple[str, bytes | None]]) -> dict[str, bytes]:
+    """Return those of a Kafka message's headers that bear on how it is read."""
+    known = (CONTENT_TYPE, *ENVELOPE_FIELDS)
+    return {name.lower(): value for name, value in headers if value and name.lower() in known}
+
+
 @dataclass(slots=True)
 class Decoded:
     """An index is a record's place in its message, from 0. Blank lines have no place."""
@@ -55,6 +61,9 @@ class Decoded:
     """Tombstones, empty messages and deleted rows."""
     single: bool = False
     """Whether the message was one record, rather than an array or several lines."""
+    originals: dict[int, bytes] = field(default_factory=dict, compare=False)
+    """The bytes that each record came in, by its index."""
+    content_type: str = JSON_TYPE
 
 
 class Decoder:
@@ -79,14 +88,14 @@ class Decoder:
             text = self._as_json(payload)
             if not text or text == b"null":
                 return Decoded(skipped=1)
-            return self._decode_whole(text) or self._decode_pieces(text)
+            return self._decode_json(text, payload)
         except BadRecord as error:
             return Decoded(rejected=[(0, str(error), payload)], single=True)
 
-    def kafka_envelope(self, headers: Iterable[tuple[str, bytes | None]]) -> Envelope | None:
-        named = {name.lower(): value for name, value in headers if value}
-        stated = named.get("content-type", b"").decode(errors="replace")
-        return envelope_of(stated or self._layout.content_type, named)
+    def envelope(self, headers: Mapping[str, bytes]) -> Envelope | None:
+        """Go by what `known_headers` gives of a Kafka message."""
+        stated = headers.get(CONTENT_TYPE, b"").decode(errors="replace")
+        return envelope_of(stated or self._layout.content_type, headers)
 
     def _decode_mail(self, payload: bytes, envelope: Envelope) -> Decoded:
         """The layout's names are not used, or a header of the sender's could name the tenant."""
@@ -95,7 +104,8 @@ class Decoder:
         except UnicodeDecodeError:
             raise BadRecord("the label, id or tenant is not valid UTF-8") from None
         features = mail_features(payload, self._layout.mail_headers)
-        return Decoded([(0, read_record(features | given, Layout()))], single=True)
+        record = read_record(features | given, Layout())
+        return Decoded([(0, record)], [], 0, True, {0: payload}, MAIL_TYPE)
 
     def _as_json(self, payload: bytes) -> bytes:
         """Each format that is not JSON is turned into JSON here."""
@@ -108,41 +118,38 @@ class Decoder:
             )
         return self._registry.to_json(payload)
 
-    def _decode_whole(self, text: bytes) -> Decoded | None:
-        """The fast path, one parse. None if the records have to be read one by one."""
-        if len(text) > MAX_RECORD_BYTES:
-            return None
+    def _decode_json(self, text: bytes, payload: bytes) -> Decoded:
         try:
-            parsed = parse_json(text)
+            parsed = parse_record(text)
         except BadRecord:
-            return None
+            if (pieces := _pieces(text)) is None:
+                raise
+            return self._decode_pieces(pieces)
         if type(parsed) is not list:
-            return self._decode_single(parsed)
-        _check_count(parsed)
-        try:
-            return Decoded([(i, read_record(obj, self._layout)) for i, obj in enumerate(parsed)])
-        except BadRecord:
-            return None
+            return self._decode_single(parsed, payload)
+        # Objects meet at each true boundary, so if there are no more cuts, none is false.
+        pieces = likely_pieces(text, MAX_MESSAGE_RECORDS)
+        if len(pieces) != len(parsed) or set(map(type, parsed)) != {dict}:
+            pieces = _pieces(text) or []
+        return self._decode_pieces(pieces, parsed)
 
-    def _decode_pieces(self, text: bytes) -> Decoded:
-        """Parse each record alone, so that a bad one costs no other and keeps its own bytes."""
-        pieces = _pieces(text)
-        if pieces is None:
-            return self._decode_single(parse_record(text))
+    def _decode_pieces(self, pieces: list[bytes], parsed: list[Any] | None = None) -> Decoded:
+        """Read each record alone, so that a bad one costs no other and keeps its own bytes."""
         _check_count(pieces)
-        decoded = Decoded()
+        decoded = Decoded(originals=dict(enumerate(pieces)))
         for index, piece in enumerate(pieces):
             try:
-                decoded.records.append((index, read_record(parse_record(piece), self._layout)))
+                obj = parsed[index] if parsed else parse_record(piece)
+                decoded.records.append((index, read_record(obj, self._layout)))
             except Deleted:
                 decoded.skipped += 1
             except BadRecord as error:
                 decoded.rejected.append((index, str(error), piece))
         return decoded
 
-    def _decode_single(self, obj: Any) -> Decoded:
+    def _decode_single(self, obj: Any, payload: bytes) -> Decoded:
         try:
-            return Decoded([(0, read_record(obj, self._layout))], [], 0, True)
+            return Decoded([(0, read_record(obj, self._layout))], [], 0, True, {0: payload})
         except Deleted:
             return Decoded(skipped=1, single=True)
 

@@ -92,15 +92,27 @@ def read_record(obj: Any, layout: Layout) -> Record:
     if label is None and layout.label.partition(".")[0] not in obj:
         _refuse_wrapped(obj)
     check_features(features)
-    if record_id is not None and label is not None and _is_empty(features):
+    if record_id is not None and label is not None and is_empty(features):
         features = {}  # A late label, from a schema or a table that must write every field.
     return Record(
-        DEFAULT_TENANT if tenant is None else _name(tenant, "tenant", MAX_TENANT_CHARS),
+        tenant_of(tenant),
         features,
         None if label is None else check_label(label),
-        None if record_id is None else _name(record_id, "id", MAX_ID_CHARS),
-        1.0 if weight is None else check_weight(weight),
+        id_of(record_id),
+        weight_of(weight),
     )
+
+
+def tenant_of(value: Any) -> str:
+    return DEFAULT_TENANT if _is_blank(value) else _name(value, "tenant", MAX_TENANT_CHARS)
+
+
+def id_of(value: Any) -> str | None:
+    return None if _is_blank(value) else _name(value, "id", MAX_ID_CHARS)
+
+
+def weight_of(value: Any) -> float:
+    return 1.0 if _is_blank(value) else check_weight(value)
 
 
 def write_record(record: Record, layout: Layout) -> dict[str, Any]:
@@ -127,7 +139,7 @@ def _take(features: dict[str, Any], path: str) -> Any:
     """Remove and return the value at `path`; None if it is absent, null, NaN or blank."""
     if path in features and path:
         value = features.pop(path)
-        return None if value != value or (isinstance(value, str) and not value.strip()) else value
+        return None if _is_blank(value) else value
     if "." not in path:
         return None
     head, _, rest = path.partition(".")
@@ -140,9 +152,13 @@ def _take(features: dict[str, Any], path: str) -> Any:
     return value
 
 
-def _is_empty(value: Any) -> bool:
+def _is_blank(value: Any) -> bool:
+    return value is None or value != value or (isinstance(value, str) and not value.strip())
+
+
+def is_empty(value: Any) -> bool:
     if isinstance(value, dict | list):
-        return all(map(_is_empty, value.values() if isinstance(value, dict) else value))
+        return all(map(is_empty, value.values() if isinstance(value, dict) else value))
     return value is None or value == "" or value != value
 
 

@@ -15,11 +15,11 @@ from billhook.connectors.mime import MAIL_TYPE
 from billhook.daemon import model_routes, operations, page, schemas
 from billhook.daemon.bodies import Lane, json_response
 from billhook.daemon.daemon import Daemon
-from billhook.daemon.entries import Row
 from billhook.daemon.guard import Guard
 from billhook.daemon.intake import Full
 from billhook.daemon.keeper import Keeper
 from billhook.daemon.predictions import predict, row_to_keep
+from billhook.daemon.rows import Row
 from billhook.errors import BadModel, BadRecord, BillhookError
 
 KEEPERS = 64

@@ -11,8 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
+from billhook.connectors.kafka_batches import compile_scan
 from billhook.connectors.kafka_cluster import Cluster
 from billhook.connectors.kafka_state import GroupSettings, KafkaState
 from billhook.connectors.log import Unavailable
@@ -51,7 +53,8 @@ class Daemon:
         self.compiled = threading.Event()
         self._cluster = Cluster(settings.access)
         self.state = _open_state(settings, self._cluster)
-        self._trainers = ThreadPoolExecutor(1, "trainer")
+        # Unlike the standard library's, this count heeds both affinity and a container's quota.
+        self._trainers = ThreadPoolExecutor(cpu_count(), "trainer")
         self._residents = Residents(settings.max_loaded_tenants, settings.idle_s)
         context = Context(settings, self.metrics, self._trainers, self._residents)
         self.shards = Shards(self.state, context)
@@ -80,6 +83,8 @@ class Daemon:
             self._starter.problem = "compiling kernels"
             log.info("compiling kernels; this happens once, and takes up to half a minute")
         compile_kernels()
+        if self.settings.topics:
+            compile_scan()
         threadpool_limits(1)  # After compiling, which may load another BLAS.
         self.compiled.set()
         if not self.stopping.is_set():
@@ -130,7 +135,8 @@ class Daemon:
         if not self.intake.has_room(1):  # Refuse before paying to decode.
             raise Full
         batch = Batch()
-        self.intake.collect(batch, self.decoder.decode(body, envelope), "http", None)
+        if envelope is not None or not self.intake.collect_plain_message(batch, body, "http", None):
+            self.intake.collect(batch, self.decoder.decode(body, envelope), "http", None)
         self.intake.refuse_frozen(batch)
         key = idempotency_key if envelope is None else repr((idempotency_key, envelope))
         self.intake.commit(batch, token_of(key.encode(), body) * bool(idempotency_key))
@@ -175,7 +181,7 @@ class Daemon:
 
         def dead_letters() -> float:
             try:
-                return sum(len(shard.letters) for shard in owned())
+                return sum(len(e.letters) + sum(e.held.counts().values()) for e in owned())
             except BillhookError:
                 return math.nan
 

@@ -5,19 +5,19 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import orjson
 
 from billhook.connectors.letters import Letter
 from billhook.connectors.log import Entry, now_ms
-from billhook.connectors.records import DEFAULT_TENANT, Layout
-from billhook.core.chunk import Past
+from billhook.connectors.records import Layout
+from billhook.daemon.rows import ITEM, TENANT, Row, dump, pack
 
 LABELS = "labels"
-"""A JSON array of rows, in the order that they arrived.
+"""Packed rows, in the order that they arrived.
 
 A row with no label is a prediction to keep. One with an id and no features is a late label."""
 PARTIAL = "partial"
@@ -32,39 +32,18 @@ ROLLBACK = "rollback"
 """As an import, of a model that the tenant had before."""
 FREEZE, RESUME, DELETE = "freeze", "resume", "delete"
 """A JSON string, the tenant. A deletion goes to every shard."""
+RELEASE = "release"
+"""A JSON string, the tenant whose held labels are now to be learned."""
 SWEEP = "sweep"
 """Nothing. Its time lets old text expire in a shard that has no other entries."""
 CONTROLS = (ROLLBACK, FREEZE, RESUME, DELETE)
 
-FROZEN = "the tenant is frozen; resume it, then send the record again"
-
 ENTRY_ROWS = 2_000
 """A checkpoint can fall only between entries, so none holds more rows than this."""
 
-Row = Sequence[Any]
-"""A `Record`'s fields, then a `Letter`'s source, offset and item. Plain, because it is hot."""
-TENANT, FEATURES, LABEL, ID, WEIGHT, SOURCE, OFFSET, ITEM = range(8)
-SERVED = 8
-"""Only a prediction has this: the label and the probabilities that were answered."""
-
 Routed = tuple[int, Entry]
 
-_dump = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
 _SHARED = re.compile(r"shared:([^/]+)/.", re.DOTALL)
-
-
-class Joined(list[Any]):
-    """A late label's row, with the features of the record that it is for."""
-
-    past: Past
-
-
-def pasts_of(rows: Sequence[Row]) -> list[Past | None] | None:
-    if Joined not in map(type, rows):
-        return None
-    return [row.past if isinstance(row, Joined) else None for row in rows]
 
 
 def group_of(tenant: str) -> str | None:
@@ -100,17 +79,17 @@ def _entry(kind: str, records: int, body: bytes, token: bytes = b"", part: int =
     return Entry(kind, now_ms(), records, body, own_token)
 
 
-def label_entries(rows: Sequence[Row], shard_count: int) -> list[Routed]:
+def label_entries(rows: Sequence[Row], layout: Layout, shard_count: int) -> list[Routed]:
     routed = []
     for shard, mine in _by_shard(rows, shard_count).items():
         for start in range(0, len(mine), ENTRY_ROWS):
             part = mine[start : start + ENTRY_ROWS]
-            routed.append((shard, _entry(LABELS, len(part), _dump(part))))
+            routed.append((shard, _entry(LABELS, len(part), pack(part, layout))))
     return routed
 
 
 def keyed_entries(
-    rows: Sequence[Row], rejected: Iterable[Letter], shard_count: int, token: bytes
+    rows: Sequence[Row], layout: Layout, rejected: Iterable[Letter], shard_count: int, token: bytes
 ) -> list[Routed]:
     """Cut one message by place, so that a row has the same token whatever else was rejected."""
     left_out = defaultdict(set)
@@ -122,9 +101,9 @@ def keyed_entries(
     for shard, mine in _by_shard(rows, shard_count).items():
         for number, run in groupby(mine, key=lambda row: row[ITEM] // ENTRY_ROWS):
             part = list(run)
-            entry = _entry(LABELS, len(part), _dump(part), token, number)
+            entry = _entry(LABELS, len(part), pack(part, layout), token, number)
             if owed := left_out[shard, number] - {row[TENANT] for row in part}:
-                entry = entry._replace(kind=PARTIAL, body=_dump(sorted(owed)) + b"\n" + entry.body)
+                entry = entry._replace(kind=PARTIAL, body=dump(sorted(owed)) + b"\n" + entry.body)
             routed.append((shard, entry))
     return routed
 
@@ -132,7 +111,9 @@ def keyed_entries(
 def _by_shard(rows: Sequence[Row], shard_count: int) -> dict[int, Any]:
     if shard_count == 1:
         return {0: rows}
-    homes = {tenant: shard_of(tenant, shard_count) for tenant in {row[TENANT] for row in rows}}
+    homes = {tenant: shard_of(tenant, shard_count) for tenant in set(map(itemgetter(TENANT), rows))}
+    if len(shards := set(homes.values())) == 1:
+        return {shards.pop(): rows}
     found = defaultdict(list)
     for row in rows:
         found[homes[row[TENANT]]].append(row)
@@ -165,27 +146,3 @@ def read_model(body: bytes) -> tuple[str, bytes, bool]:
     header, _, model = body.partition(b"\n")
     tenant, replace = orjson.loads(header)
     return tenant, model, replace
-
-
-def letter_for(row: Row, reason: str, layout: Layout) -> Letter:
-    """Set aside a record whose own bytes are no longer at hand, by writing it out again."""
-    record = row[FEATURES]
-    for path, value, implied in (
-        (layout.label, row[LABEL], None),
-        (layout.id, row[ID], None),
-        (layout.tenant, row[TENANT], DEFAULT_TENANT),
-        (layout.sample_weight, row[WEIGHT], 1.0),
-    ):
-        if path and value != implied:
-            record = _with(record, path, value)
-    return Letter(
-        row[SOURCE], row[OFFSET], row[ITEM], reason, _dump(record), True, tenant=row[TENANT]
-    )
-
-
-def _with(record: dict[str, Any], path: str, value: Any) -> dict[str, Any]:
-    head, _, rest = path.partition(".")
-    inner = record.get(head, {})
-    if rest and isinstance(inner, dict):
-        return record | {head: _with(inner, rest, value)}
-    return record | {path: value}

@@ -56,4 +56,5 @@ def _message(letter: Letter) -> dict[str, object]:
         "size": len(letter.payload),
     }
     headers = [(f"billhook.{name}", str(value).encode()) for name, value in facts.items()]
+    headers += letter.headers.items()
     return {"key": letter.id.encode(), "value": letter.payload[:VALUE_BYTES], "headers": headers}

@@ -1,16 +1,23 @@
 """The way into the log, for every source: checks, limits and backpressure."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count, repeat
+from typing import Any
 
-from billhook.connectors.letters import Letter
+import orjson
+
+from billhook.connectors.jsontext import likely_pieces
+from billhook.connectors.letters import FROZEN, Letter
 from billhook.connectors.log import Unavailable
-from billhook.connectors.messages import Decoded
+from billhook.connectors.messages import MAX_MESSAGE_RECORDS, Decoded
+from billhook.connectors.plain import read_plain
 from billhook.connectors.state import Advance, State
 from billhook.daemon import entries
-from billhook.daemon.entries import FROZEN, TENANT, Routed, Row
+from billhook.daemon.entries import Routed
 from billhook.daemon.metrics import Metrics
+from billhook.daemon.rows import NO_ORIGINAL, TENANT, VERBATIM, Row, letter_for, original
 from billhook.daemon.settings import Settings
 from billhook.daemon.shards import Shards
 from billhook.errors import BillhookError
@@ -46,39 +53,64 @@ class Intake:
         self._tenants_lock = threading.Lock()
 
     def collect(
-        self, batch: Batch, decoded: Decoded, source: str, offset: int | None, whole: bytes = b""
+        self,
+        batch: Batch,
+        decoded: Decoded,
+        source: str,
+        offset: int | None,
+        headers: Mapping[str, bytes] | None = None,
     ) -> None:
-        """Add a message's records to `batch`. `whole` is the message, for its dead letter."""
+        """Add a message's records to `batch`. `headers` go with whatever could not be read."""
         for item, record in decoded.records:
-            row = (*record, source, offset, item)
+            text = decoded.originals.get(item)
+            came_as = original(text, decoded.content_type) if text else NO_ORIGINAL
+            row = (*record, source, offset, item, came_as)
+            is_late = record.id is not None and not record.features
             if record.label is None:
                 reason = f"the record has no label in the field {self._settings.layout.label!r}"
-            elif record.tenant in self._tenants or not (reason := self.admit(record.tenant)):
+            elif not (reason := self.admit(record.tenant, take_place=not is_late)):
                 batch.rows.append(row)
                 continue
-            if decoded.single and whole:
-                batch.refused.append(
-                    Letter(source, offset, item, reason, whole, tenant=record.tenant)
-                )
-            else:
-                batch.refused.append(entries.letter_for(row, reason, self._settings.layout))
+            batch.refused.append(letter_for(row, reason, self._settings.layout))
         for item, reason, payload in decoded.rejected:
-            batch.refused.append(Letter(source, offset, item, reason, payload))
+            batch.refused.append(
+                Letter(source, offset, item, reason, payload, headers=headers or {})
+            )
         batch.skipped += decoded.skipped
 
-    def admit(self, tenant: str) -> str:
+    def collect_plain(self, batch: Batch, texts: Sequence[Any], *places: Iterable[Any]) -> bool:
+        """Add all the records if they are plain and acceptable, or else none. Return which.
+
+        `places` are the records' sources, offsets and items.
+        """
+        found = read_plain(texts, self._settings.layout)
+        if found is None or any(map(self.admit, dict.fromkeys(found.tenants))):
+            return False
+        fields = (found.tenants, map(orjson.Fragment, texts), *found[1:], *places)
+        batch.rows += zip(*fields, repeat(VERBATIM), strict=False)
+        return True
+
+    def collect_plain_message(
+        self, batch: Batch, payload: bytes, source: str, offset: int | None
+    ) -> bool:
+        """As `collect_plain`, for a record, an array or lines."""
+        texts = likely_pieces(payload.strip(), MAX_MESSAGE_RECORDS)
+        places = repeat(source), repeat(offset), count()
+        return len(texts) <= MAX_MESSAGE_RECORDS and self.collect_plain(batch, texts, *places)
+
+    def admit(self, tenant: str, take_place: bool = True) -> str:
         """Count a tenant against the limit. Return the reason if there is no room for it."""
+        if tenant in self._tenants:
+            return ""
         with self._tenants_lock:
             if self._shards.tenant_count() != len(self._stored):
                 before, self._stored = self._stored, set(self._shards.names())
                 self._tenants = self._tenants - before | self._stored
-            if len(self._tenants) < self._settings.max_tenants or tenant in self._tenants:
+            if len(self._tenants) >= self._settings.max_tenants and tenant not in self._tenants:
+                return self._settings.too_many_tenants
+            if take_place:
                 self._tenants.add(tenant)
-                return ""
-        return (
-            f"there are already max_tenants={self._settings.max_tenants} tenants "
-            f"(the tenant field is {self._settings.layout.tenant!r})"
-        )
+        return ""
 
     def forget(self, tenant: str) -> None:
         """Give a deleted tenant's place to another."""
@@ -91,7 +123,7 @@ class Intake:
         if frozen := set(filter(self._shards.is_frozen, {row[TENANT] for row in batch.rows})):
             layout = self._settings.layout
             refused = (row for row in batch.rows if row[TENANT] in frozen)
-            batch.refused += [entries.letter_for(row, FROZEN, layout) for row in refused]
+            batch.refused += [letter_for(row, FROZEN, layout) for row in refused]
             batch.rows = [row for row in batch.rows if row[TENANT] not in frozen]
 
     def shard_count(self) -> int:
@@ -101,13 +133,13 @@ class Intake:
 
     def route(self, batch: Batch, token: bytes = b"", *, keep_refused: bool) -> list[Routed]:
         """Turn a batch into entries. Refusals that no caller will hear of are to be kept."""
-        count = self.shard_count()
+        shards, layout = self.shard_count(), self._settings.layout
         if token:
             rejected = () if keep_refused else batch.refused
-            routed = entries.keyed_entries(batch.rows, rejected, count, token)
+            routed = entries.keyed_entries(batch.rows, layout, rejected, shards, token)
         else:
-            routed = entries.label_entries(batch.rows, count)
-        return routed + entries.dead_entries(batch.refused if keep_refused else (), count, token)
+            routed = entries.label_entries(batch.rows, layout, shards)
+        return routed + entries.dead_entries(batch.refused if keep_refused else (), shards, token)
 
     def has_room(self, records: int = 0, share: float = 1.0) -> bool:
         backlog, settings = self._state.backlog, self._settings

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 
-from billhook.daemon.entries import Row
 from billhook.daemon.intake import Batch, Intake
+from billhook.daemon.rows import Row
 
 
 class Keeper:

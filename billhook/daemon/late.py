@@ -7,11 +7,24 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
+from billhook.connectors.records import is_empty
 from billhook.core.chunk import Past
 from billhook.core.labels import label_key
-from billhook.daemon.entries import FEATURES, ID, LABEL, SERVED, TENANT, Joined, Row
 from billhook.daemon.ledger import Key, Ledger
 from billhook.daemon.metrics import Metrics
+from billhook.daemon.rows import (
+    FEATURES,
+    FIRST_MS,
+    ID,
+    LABEL,
+    NO_ORIGINAL,
+    ORIGINAL,
+    SERVED,
+    TENANT,
+    Joined,
+    Row,
+    first_seen,
+)
 
 COUNTS = ("kept", "waiting", "matched", "unmatched", "expired")
 
@@ -47,21 +60,35 @@ class Late:
         self._tally(key, 1)
         return label
 
+    def wants(self, row: Row) -> bool:
+        """Whether a labelled row with features is a kept record's label, rather than a record.
+
+        It is if it lacks any of that record's fields. Its own are then notes, such as who said so.
+        """
+        record = self._records.get((row[TENANT], row[ID]))
+        return record is not None and _lacks(row[FEATURES], record[0])
+
     def label(self, row: Row, timestamp_ms: int) -> Joined | None:
-        """Note a label that has only an id. Return what is now to be learned, if anything."""
-        key = row[TENANT], row[ID]
-        earlier = self._labels.get(key)
-        replaces = None if earlier is None else earlier[LABEL]
-        if replaces is not None and label_key(replaces) == label_key(row[LABEL]):
+        """Note a late label. Return what is now to be learned, if anything."""
+        key, is_resent = (row[TENANT], row[ID]), len(row) > FIRST_MS
+        earlier, record = self._labels.get(key), self._records.get(key)
+        noted = first_seen(row, timestamp_ms)
+        if earlier and is_resent and noted[FIRST_MS] < earlier[FIRST_MS]:
             self._metrics.count("duplicate", 1)
             return None
+        if record:
+            noted[FEATURES], noted[ORIGINAL] = {}, NO_ORIGINAL
         self._tally(key, -1)
-        self._labels.put(key, timestamp_ms, row)
+        self._labels.put(key, timestamp_ms, noted)  # A repeat too, since it is the latest word.
         self._tally(key, 1)
-        if (record := self._records.get(key)) is None:
+        replaces = earlier and earlier[LABEL]
+        if earlier and label_key(replaces) == label_key(row[LABEL]):
+            self._metrics.count("duplicate", 1)
+            return None
+        if record is None:
             return None
         self._count(key, "matched")
-        joined = Joined(row)
+        joined = Joined(noted)
         joined[FEATURES], answer, probabilities = record
         joined.past = Past(answer, probabilities, replaces)
         return joined
@@ -114,3 +141,9 @@ class Late:
     def mark_stored(self) -> None:
         self._records.mark_stored()
         self._labels.mark_stored()
+
+
+def _lacks(given: Any, kept: Any) -> bool:
+    if isinstance(given, dict) and isinstance(kept, dict):
+        return any(_lacks(given.get(name), value) for name, value in kept.items())
+    return given is None and not is_empty(kept)

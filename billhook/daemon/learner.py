@@ -11,7 +11,6 @@ from billhook.connectors.worker import Worker
 from billhook.daemon import entries
 from billhook.daemon.applier import Applier
 from billhook.daemon.context import Context, tolerate
-from billhook.daemon.late import Late
 from billhook.daemon.settings import Settings
 from billhook.daemon.shard import Shard
 
@@ -50,13 +49,14 @@ class Learner:
     def _session(self) -> None:
         with closing(self._state.claim(self._index)) as claim:
             shard = self._restore(claim)
-            applier = Applier(shard, claim, self._context, self._state.shard_count())
+            shard.open_late(self._state.shard_count())
+            applier = Applier(shard, claim, self._context)
             self.live = True
             try:
                 self._publish(shard)
                 self._follow(shard, claim, applier)
                 if self.save_on_stop and shard.unsaved:
-                    shard.save(claim, applier.late)
+                    shard.save(claim)
             finally:
                 self.live = False
 
@@ -82,8 +82,8 @@ class Learner:
     def _follow(self, shard: Shard, claim: Claim, applier: Applier) -> None:
         ready_at = time.monotonic() + CATCH_UP_S
         while not self.worker.stopping.is_set():
-            if shard.letters.overfull():
-                # Forwarding has fallen behind. Waiting lets backpressure reach the sources.
+            if shard.letters.held_up():
+                # Waiting lets backpressure reach the sources.
                 self.worker.stopping.wait(0.05)
                 stretch = Stretch([], shard.position)
             else:
@@ -93,17 +93,17 @@ class Learner:
             self._work_s += time.monotonic() - started
             self._state.backlog.retire(self._index, shard.position)
             if self._save_is_due(shard):
-                self._save(shard, claim, applier.late)
+                self._save(shard, claim)
             if not stretch.entries:
-                self._sweep(applier)
+                self._sweep(shard)
             if not stretch.entries or time.monotonic() > ready_at:
                 self.worker.report(self._save_failure)
 
-    def _sweep(self, applier: Applier) -> None:
+    def _sweep(self, shard: Shard) -> None:
         """Expiry decides which late labels are learned, so it too goes through the log."""
         if (now := now_ms()) >= self._sweep_at_ms:
             self._sweep_at_ms = now + self._settings.sweep_ms
-            if applier.holds_text_from_before(now - self._settings.retention_ms):
+            if shard.holds_expired_text(now):
                 with suppress(Unavailable):  # The state reports it, and the next sweep tries again.
                     self._state.append([(self._index, entries.control_entry(entries.SWEEP))])
 
@@ -119,11 +119,11 @@ class Learner:
         old = now - self.unsaved_since >= self._settings.checkpoint_interval_s
         return old or self._work_s >= max(REPLAY_S, WORK_PER_SAVE * self._save_s)
 
-    def _save(self, shard: Shard, claim: Claim, late: Late) -> None:
+    def _save(self, shard: Shard, claim: Claim) -> None:
         started = time.monotonic()
         purging = 0 < shard.purge_at_ms <= now_ms()
         try:
-            shard.save(claim, late)
+            shard.save(claim)
             if purging:
                 claim.wipe()
         except Unavailable as error:

@@ -21,13 +21,14 @@ def _find(daemon: Daemon, name: str) -> Tenant:
 
 def add_views(router: APIRouter, daemon: Daemon) -> None:
     def report_on(name: str) -> Response:
-        tenant = _find(daemon, name)
+        tenant, home = _find(daemon, name), daemon.shards.home_of(name)
         version, report = tenant.report()
         standing = {
             "frozen": tenant.frozen,
             "group": group_of(name),
             "rolled_back_at": tenant.rolled_back_at,
-            "late": daemon.shards.home_of(name).late_counts(name),
+            "late": home.late_counts(name),
+            "held": home.held.counts().get(name, 0),
         }
         return json_response({"tenant": name, "version": version, **vars(report), **standing})
 

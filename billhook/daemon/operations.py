@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
+from billhook.connectors.letters import Letter
 from billhook.connectors.records import MAX_TENANT_CHARS
 from billhook.core.classifier import Classifier
 from billhook.daemon import entries
 from billhook.daemon.daemon import Daemon
 from billhook.daemon.intake import Batch
+from billhook.daemon.rows import first_seen
 from billhook.errors import BadRecord
 
 
@@ -33,19 +35,32 @@ def resend(daemon: Daemon, ids: Collection[str] | None) -> dict[str, Any]:
     }
     wanted = dict.fromkeys(kept if ids is None else ids)
     failed = [{"id": each, "reason": "no such letter"} for each in wanted if each not in kept]
-    routed, resent = [], defaultdict(list)
+    routed, resent, released = [], defaultdict(list), 0
     for shard, letter in (kept[each] for each in wanted if each in kept):
-        batch, decoded = Batch(), daemon.decoder.decode(letter.payload)
-        if letter.reason == entries.FROZEN:  # Raw mail's tenant may have no field in the layout.
-            decoded.records = [(at, e._replace(tenant=letter.tenant)) for at, e in decoded.records]
-        daemon.intake.collect(batch, decoded, letter.source, letter.offset, letter.payload)
-        daemon.intake.refuse_frozen(batch)
-        token = entries.token_of(f"{letter.id}@{letter.timestamp_ms}".encode())
-        own = daemon.intake.route(batch, token, keep_refused=True)
+        batch = _read_again(daemon, letter)
         if batch.refused and not batch.rows:
             failed.append({"id": letter.id, "reason": batch.refused[0].reason})
         else:
-            routed += own
+            token = entries.token_of(f"{letter.id}@{letter.timestamp_ms}".encode())
+            routed += daemon.intake.route(batch, token, keep_refused=True)
             resent[shard].append(letter.id)
-    daemon.intake.append(routed + [entries.forget_entry(*each) for each in resent.items()])
-    return {"resent": sum(map(len, resent.values())), "failed": failed}
+    routed += [entries.forget_entry(*each) for each in resent.items()]
+    for home in daemon.shards.all() if ids is None else ():
+        for tenant, count in home.held.counts().items():
+            if not home.tenants.is_frozen(tenant):
+                routed.append((home.index, entries.control_entry(entries.RELEASE, tenant)))
+                released += count
+    daemon.intake.append(routed)
+    return {"resent": sum(map(len, resent.values())) + released, "failed": failed}
+
+
+def _read_again(daemon: Daemon, letter: Letter) -> Batch:
+    batch, decoder = Batch(), daemon.decoder
+    decoded = decoder.decode(letter.payload, decoder.envelope(letter.headers))
+    if letter.rebuilt:  # It may have been mail, whose tenant has no field in the layout.
+        decoded.records = [(at, e._replace(tenant=letter.tenant)) for at, e in decoded.records]
+        decoded.originals = {}
+    daemon.intake.collect(batch, decoded, letter.source, letter.offset, letter.headers)
+    daemon.intake.refuse_frozen(batch)
+    batch.rows = [first_seen(row, letter.timestamp_ms) for row in batch.rows]
+    return batch

@@ -8,7 +8,7 @@ from billhook.connectors.messages import Decoded
 from billhook.connectors.records import Record
 from billhook.core.budget import Budget
 from billhook.core.explain import explain
-from billhook.daemon.entries import Row
+from billhook.daemon.rows import NO_ORIGINAL, Row
 from billhook.daemon.shards import Shards
 from billhook.daemon.tenant import Served
 from billhook.errors import BadRecord
@@ -42,7 +42,8 @@ def row_to_keep(record: Record, place: tuple[str, int | None, int], answer: Answ
     """Return what the log needs to join a later label to this prediction, if one can come."""
     if record.id is None or not record.features or answer.get("rejected"):
         return None
-    return (*record._replace(label=None), *place, (answer["label"], answer["probabilities"]))
+    served = answer["label"], answer["probabilities"]
+    return (*record._replace(label=None), *place, NO_ORIGINAL, served)
 
 
 def _answer(

@@ -1,16 +1,18 @@
 """Answers the unlabelled records of the input topics, for the prediction topic."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
 from billhook.connectors.messages import Decoded
 from billhook.connectors.records import Record
 from billhook.connectors.state import Output
-from billhook.daemon.entries import Row
 from billhook.daemon.intake import Batch, Intake
 from billhook.daemon.predictions import predict, row_to_keep
+from billhook.daemon.rows import Row
 from billhook.daemon.settings import Settings
 from billhook.daemon.shards import Shards
 
@@ -28,19 +30,28 @@ class Questions(list[Question]):
     def __init__(self, batch: Batch, intake: Intake) -> None:
         self._batch, self._intake = batch, intake
 
-    def collect(self, decoded: Decoded, source: str, message: Any, whole: bytes) -> None:
+    def collect(
+        self,
+        decoded: Decoded,
+        source: str,
+        offset: int,
+        key: bytes | None,
+        headers: Mapping[str, bytes],
+    ) -> None:
         """As `Intake.collect`, but hold back the records that ask for a prediction."""
-        batch, offset = self._batch, message.offset
+        batch = self._batch
         for asks, run in groupby(decoded.records, key=lambda each: _asks(each[1])):
             if asks:
                 self.extend(
-                    Question(record, (source, offset, item), message.key, len(batch.rows))
+                    Question(record, (source, offset, item), key, len(batch.rows))
                     for item, record in run
                 )
             else:
-                labelled = Decoded(list(run), single=decoded.single)
-                self._intake.collect(batch, labelled, source, offset, whole)
-        self._intake.collect(batch, Decoded([], decoded.rejected, decoded.skipped), source, offset)
+                labelled = replace(decoded, records=list(run), rejected=[], skipped=0)
+                self._intake.collect(batch, labelled, source, offset)
+        self._intake.collect(
+            batch, Decoded([], decoded.rejected, decoded.skipped), source, offset, headers
+        )
 
     def answer(self, shards: Shards, settings: Settings) -> list[Output]:
         """Return the replies, and put the records to keep in their places among the labels."""

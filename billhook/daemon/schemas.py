@@ -82,6 +82,7 @@ class TenantReport(Report):
     group: str | None
     rolled_back_at: list[int]
     late: Late
+    held: int
 
 
 class Version(BaseModel):
@@ -112,6 +113,7 @@ class DeadLetter(BaseModel):
     item: int
     reason: str
     payload: str
+    headers: dict[str, str]
     rebuilt: bool
     tenant: str
 

@@ -55,7 +55,7 @@ class Settings:
     )
     max_backlog: int = _setting(200_000, "records logged and not yet learned", within=(1, 10**9))
     max_backlog_mb: int = _setting(1024, "MiB logged and not yet learned", within=(1, 10**6))
-    max_request_mb: int = _setting(128, "MiB in one HTTP request", within=(1, 900))
+    max_request_mb: int = _setting(128, "MiB in one HTTP request", within=(1, 350))
     max_tenants: int = _setting(10_000, "tenants; records for more are refused", within=(1, 10**6))
     max_loaded_tenants: int = _setting(256, "tenants' models held in memory", within=(1, 10**6))
     idle_s: float = _setting(900.0, "disuse after which a model leaves memory", within=(0.1, 10**9))
@@ -124,6 +124,13 @@ class Settings:
     @cached_property
     def serving_budget(self) -> Budget:
         return Budget(self.max_false_positives, self.good_label)
+
+    @property
+    def too_many_tenants(self) -> str:
+        return (
+            f"there are already max_tenants={self.max_tenants} tenants "
+            f"(the tenant field is {self.layout.tenant!r})"
+        )
 
     @property
     def retention_ms(self) -> int:

@@ -3,14 +3,16 @@
 It depends on the log alone. How the entries were cut into stretches changes nothing.
 """
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 from billhook.connectors.checkpoints import Checkpoint, CheckpointWriter, read_blob
-from billhook.connectors.letters import Letters
+from billhook.connectors.letters import Letter, Letters
 from billhook.connectors.log import Lost, now_ms
 from billhook.connectors.state import Blobs, Claim
 from billhook.daemon.context import Context, tolerate
+from billhook.daemon.held import Held
 from billhook.daemon.late import COUNTS, Late
 from billhook.daemon.tenants import Tenants
 from billhook.daemon.tokens import Tokens
@@ -31,6 +33,8 @@ class Shard:
         self._parts = dict(checkpoint.parts)
         self._saved_changes = {"letters": 0, "tokens": 0}
         self._late_counts = checkpoint.late
+        self._filed = Counter[int]()
+        self._max_kept_bytes = 0
 
     @cached_property
     def letters(self) -> Letters:
@@ -41,11 +45,37 @@ class Shard:
     def tokens(self) -> Tokens:
         return Tokens(self._part("tokens"))
 
-    def open_late(self) -> Late:
+    @cached_property
+    def held(self) -> Held:
+        read = partial(read_blob, self._blobs, what="a frozen tenant's labels")
+        return Held(self._parts, read, self._settings.sweep_ms)
+
+    def open_late(self, shard_count: int) -> None:
         """Read the kept records. Only the shard's learner needs them."""
-        late = Late(self._parts, self._part, self.checkpoint.late, self._context.metrics)
-        self._late_counts = late.counts  # type: ignore[assignment]
-        return late
+        self.late = Late(self._parts, self._part, self.checkpoint.late, self._context.metrics)
+        self._late_counts = self.late.counts  # type: ignore[assignment]
+        self._max_kept_bytes = self._settings.max_kept_mb * 2**20 // shard_count
+
+    def file(self, letters: Sequence[Letter], position: int, timestamp_ms: int) -> None:
+        """Keep the dead letters that the entry at `position` gave rise to."""
+        if letters:
+            self.letters.add(
+                letter._replace(id=f"{self.index}-{position}-{number}", timestamp_ms=timestamp_ms)
+                for number, letter in enumerate(letters, self._filed[position])
+            )
+            self._filed[position] += len(letters)
+            self._context.metrics.count("dead", len(letters))
+
+    def expire(self, timestamp_ms: int) -> None:
+        before_ms = timestamp_ms - self._settings.retention_ms
+        self.late.shrink(before_ms, self._max_kept_bytes)
+        self.letters.forget(self.letters.older_than(before_ms))
+        self.held.expire(before_ms)
+
+    def holds_expired_text(self, timestamp_ms: int) -> bool:
+        before_ms, oldest = timestamp_ms - self._settings.retention_ms, self.late.oldest()
+        in_letters = self.letters.older_than(before_ms) or self.held.has_any_before(before_ms)
+        return bool(in_letters or (oldest and oldest[0] < before_ms))
 
     def late_counts(self, tenant: str) -> dict[str, int]:
         found = self._late_counts.get(tenant, {})
@@ -65,7 +95,7 @@ class Shard:
         for name, stored in self.checkpoint.tenants.items():
             is_lost = partial(self._is_lost, partial(self.tenants.shelf.read, name))
             if is_lost(stored.blob):
-                del self.tenants[name]
+                self.tenants.remove(name)
             else:
                 whole = tuple(each for each in stored.versions if not is_lost(each.blob))
                 self.tenants[name].stored = stored._replace(versions=whole)
@@ -85,11 +115,11 @@ class Shard:
     def writer(self, claim: Claim) -> CheckpointWriter:
         return CheckpointWriter(claim, self._blobs, self.checkpoint)
 
-    def save(self, claim: Claim, late: Late) -> None:
+    def save(self, claim: Claim) -> None:
         """Write a checkpoint. If that fails, the shard is as it was and may try again."""
-        writer = self.writer(claim)
+        writer, late = self.writer(claim), self.late
         tenants = {name: tenant.store(writer.put) for name, tenant in self.tenants.items()}
-        parts, changes = late.store(self._parts, writer.put), {}
+        parts, changes = self.held.store(late.store(self._parts, writer.put), writer.put), {}
         for name, part in (("letters", self.letters), ("tokens", self.tokens)):
             changes[name] = part.changes
             if changes[name] != self._saved_changes[name]:
@@ -101,6 +131,8 @@ class Shard:
         for name, stored in tenants.items():
             self.tenants[name].stored = stored
         late.mark_stored()
+        self.held.mark_stored(parts)
+        self._filed.clear()
         self._parts, self._saved_changes, self.purge_at_ms = parts, changes, purge_at_ms
         self.applied = self.urgent = self.deleted = False
         self.checkpoint = written

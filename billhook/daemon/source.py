@@ -1,19 +1,22 @@
 """The thread that moves messages from the input topics into the log."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cache, partial
+from itertools import repeat
+from operator import attrgetter
 
 from kafka import KafkaProducer
 from kafka.errors import NoError
 
+from billhook.connectors.kafka_batches import Message
 from billhook.connectors.kafka_cluster import Cluster, Topic, close_quietly
 from billhook.connectors.kafka_input import InputReader, as_commits
 from billhook.connectors.kafka_state import send_outputs
 from billhook.connectors.kafka_topics import create_topics, partitions_of
 from billhook.connectors.log import Unavailable
-from billhook.connectors.messages import Decoder
+from billhook.connectors.messages import Decoder, known_headers
 from billhook.connectors.state import Advance, Output, Positions, Share, State
 from billhook.connectors.worker import Worker
 from billhook.daemon.intake import STREAM_SHARE, Batch, Intake
@@ -23,6 +26,8 @@ from billhook.daemon.shards import Shards
 
 BATCH_RECORDS = 5_000
 """A commit holds whole messages, and ends with the one that brings it to this many."""
+RUN_MESSAGES = 250
+"""Messages of one record each are checked this many at a time."""
 CHECK_S = 1.0
 """How often an idle or paused reader looks at its topics and its lag."""
 COMMIT_S = 0.02
@@ -86,23 +91,47 @@ class Source:
             self.worker.stopping.wait(started + COMMIT_S - time.monotonic())
 
     def _decode(self, reader: InputReader) -> tuple[Batch | None, list[Output]]:
-        batch, decode, collect = Batch(), self._decoder.decode, self._intake.collect
-        messages, taken, questions = reader.poll(), 0, Questions(batch, self._intake)
-        for message in messages:
-            source = _source_name(message.topic, message.partition)
-            envelope = self._decoder.kafka_envelope(message.headers)
-            # A letter keeps no headers, so mail is set aside as a record, which can be resent.
-            whole = message.value if envelope is None else b""
-            decoded = decode(message.value, envelope)
-            if self._settings.prediction_topic:
-                questions.collect(decoded, source, message, whole)
-            else:
-                collect(batch, decoded, source, message.offset, whole)
-            taken += 1
+        batch, messages, taken, alone_until = Batch(), reader.poll(), 0, 0
+        questions = Questions(batch, self._intake)
+        while taken < len(messages):
             if len(batch.rows) + len(batch.refused) + len(questions) >= BATCH_RECORDS:
                 break
+            if taken >= alone_until:
+                run = messages[taken : taken + RUN_MESSAGES]
+                if self._collect_run(batch, run):
+                    taken += len(run)
+                    continue
+                alone_until = taken + len(run)
+            self._collect(batch, questions, messages[taken])
+            taken += 1
         reader.advance(messages[:taken])
         return batch if taken else None, questions.answer(self._shards, self._settings)
+
+    def _collect_run(self, batch: Batch, run: Sequence[Message]) -> bool:
+        """Collect messages at once if each is a plain record, and return whether they were."""
+        fields = attrgetter("topic", "partition", "offset", "value", "headers")
+        topics, partitions, offsets, values, headers = zip(*map(fields, run), strict=True)
+        if not values[0] or not values[0].startswith(b"{"):
+            return False
+        distinct = map(known_headers, headers) if any(headers) else [{}]
+        if any(self._decoder.envelope(each) is not None for each in distinct):
+            return False
+        sources = map(_source_name, topics, partitions)
+        return self._intake.collect_plain(batch, values, sources, offsets, repeat(0))
+
+    def _collect(self, batch: Batch, questions: Questions, message: Message) -> None:
+        headers, value = known_headers(message.headers), message.value or b""
+        place = _source_name(message.topic, message.partition), message.offset
+        envelope = self._decoder.envelope(headers)
+        # Trying would cost a lone record, whose run has already failed, more than it could save.
+        is_chunk = envelope is None and (value.startswith(b"[") or b"}\n" in value[:-1])
+        if is_chunk and self._intake.collect_plain_message(batch, value, *place):
+            return
+        decoded = self._decoder.decode(value, envelope)
+        if self._settings.prediction_topic:
+            questions.collect(decoded, *place, message.key, headers)
+        else:
+            self._intake.collect(batch, decoded, *place, headers)
 
     def _log(self, batch: Batch, advance: Advance) -> None:
         if moved := {at: to for at, to in advance.positions.items() if self._logged.get(at) != to}:

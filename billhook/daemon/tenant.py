@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from billhook.connectors.checkpoints import Stored, Version
@@ -12,7 +13,7 @@ from billhook.core.classifier import Classifier
 from billhook.core.report import Anatomy, Refusal, Report
 from billhook.core.snapshot import Snapshot
 from billhook.daemon.context import Context
-from billhook.daemon.entries import FEATURES, LABEL, WEIGHT, Row, pasts_of
+from billhook.daemon.rows import FEATURES, LABEL, WEIGHT, Row, pasts_of
 from billhook.daemon.shelf import Shelf
 from billhook.daemon.versions import thin
 
@@ -104,14 +105,15 @@ class Tenant:
         return self.served
 
     def learn(self, rows: Sequence[Row], lenders: Lenders | None) -> list[Refusal]:
-        columns, observer = list(zip(*rows, strict=True)), self._context.metrics.observer
+        columns = [list(map(itemgetter(place), rows)) for place in (FEATURES, LABEL, WEIGHT)]
+        features, labels, weights = columns
+        given = None if weights.count(1.0) == len(weights) else weights
+        observer, pasts = self._context.metrics.observer, pasts_of(rows)
         with self._lock:
             model = self._loaded()
             self._publish(SNAPSHOT_ROWS)
             model.borrow_from(lenders)
-            refusals = model.learn_records(
-                columns[FEATURES], columns[LABEL], columns[WEIGHT], observer, pasts_of(rows)
-            )
+            refusals = model.learn_records(features, labels, given, observer, pasts)
             model.borrow_from(None)
             self.version += len(rows) - len(refusals)
             self.learned = model.learned
@@ -161,10 +163,15 @@ class Tenant:
             self._lock.release()
 
     def summary(self) -> Summary:
+        if (known := self._summary) and known.version == self.version:
+            return known
+        with self._lock:
+            return self._summarise()
+
+    def _summarise(self) -> Summary:
         if self._summary is None or self._summary.version != self.version:
-            with self._lock:
-                self._publish()  # Whoever is told of a version may then predict with it.
-                self._summary = Summary(self.learned, self.version, self._loaded().digest())
+            self._publish()  # Whoever is told of a version may then predict with it.
+            self._summary = Summary(self.learned, self.version, self._loaded().digest())
         return self._summary
 
     def report(self) -> tuple[int, Report]:
@@ -192,9 +199,10 @@ class Tenant:
         """Hand the model to `put` if it has changed. Only the learner may call this."""
         stored = self.stored
         if stored is None or self.changed:
-            blob = put(self.to_bytes())
-            latest = Version(self.version, self.learned, now_ms(), blob)
-            stored = Stored(blob, *self.summary(), thin((*self.versions, latest)))
+            with self._lock:  # Another trainer may be at work on this tenant.
+                model, summary = self._loaded().to_bytes(), self._summarise()
+            latest = Version(summary.version, summary.learned, now_ms(), put(model))
+            stored = Stored(latest.blob, *summary, thin((*self.versions, latest)))
         return stored._replace(frozen=self.frozen, rolled_back_at=self.rolled_back_at)
 
     def to_bytes(self) -> bytes:

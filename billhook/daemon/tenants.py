@@ -1,5 +1,7 @@
 """A shard's tenants: who learns each row, who lends to whom, and who makes room in memory."""
 
+import threading
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import groupby
@@ -10,7 +12,8 @@ from billhook.connectors.state import Blobs
 from billhook.core.loans import pick_lenders
 from billhook.core.snapshot import Snapshot
 from billhook.daemon.context import Context
-from billhook.daemon.entries import TENANT, Row, group_of, owner_of
+from billhook.daemon.entries import group_of, owner_of
+from billhook.daemon.rows import TENANT, Row
 from billhook.daemon.shelf import Shelf
 from billhook.daemon.tenant import Served, Tenant
 
@@ -18,16 +21,25 @@ NewWriter = Callable[[], CheckpointWriter]
 
 
 class Tenants(dict[str, Tenant]):
-    """Any thread may read it. Only the learner may change it."""
+    """Any thread may read it. Only the learner, and its trainers, may change it."""
 
     def __init__(self, stored: Mapping[str, Stored], blobs: Blobs, context: Context) -> None:
         self.shelf, self._context = Shelf(blobs, context.settings.model), context
-        self.update({name: Tenant(name, stored[name], self.shelf, context) for name in stored})
+        self._groups: dict[str, list[str]] = defaultdict(list)
+        self._storing = threading.Lock()
+        for name, each in stored.items():
+            self.ensure(name, each)
 
-    def ensure(self, name: str) -> Tenant:
+    def ensure(self, name: str, stored: Stored | None = None) -> Tenant:
         if name not in self:
-            self[name] = Tenant(name, None, self.shelf, self._context)
+            self[name] = Tenant(name, stored, self.shelf, self._context)
+            if group := group_of(name):
+                self._groups[group].append(name)
         return self[name]
+
+    def remove(self, name: str) -> None:
+        if self.pop(name, None) and (group := group_of(name)):
+            self._groups[group].remove(name)
 
     def is_frozen(self, name: str) -> bool:
         tenant = self.get(name)
@@ -46,7 +58,10 @@ class Tenants(dict[str, Tenant]):
         return served._replace(snapshot=served.snapshot.borrowing(lenders))
 
     def train(self, rows: Sequence[Row], new_writer: NewWriter) -> list[tuple[Row, str]]:
-        """Learn one owner's rows in their order, and return those that were refused."""
+        """Learn one owner's rows in their order, and return those that were refused.
+
+        Other threads may be doing the same for other owners.
+        """
         settings, refused = self._context.settings, []
         named = f" (the label field is {settings.layout.label!r})"
         for name, run in groupby(rows, itemgetter(TENANT)):
@@ -58,19 +73,18 @@ class Tenants(dict[str, Tenant]):
         return refused
 
     def _lenders(self, borrower: str) -> dict[str, Snapshot]:
-        prefix = f"{owner_of(borrower)}/"
-        others = (
-            (name, tenant.learned)
-            for name, tenant in self.items()
-            if name.startswith(prefix) and name != borrower and group_of(name)
-        )
+        group = self._groups[group_of(borrower) or ""]
+        others = ((name, self[name].learned) for name in group if name != borrower)
         return {name: self[name].lend() for name in pick_lenders(others)}
 
     def make_room(self, new_writer: NewWriter) -> None:
         """If changed models are what crowds memory, store them now, so that they may leave it."""
         residents = self._context.residents
-        if residents.crowded and (stayed := set(residents.trim())):
-            changed = [tenant for tenant in self.values() if tenant.changed]
+        if not residents.crowded:
+            return
+        with self._storing:
+            stayed = set(residents.trim())
+            changed = [e for e in self.copy().values() if e.changed and e.used_at] if stayed else []
             if not stayed.isdisjoint(changed):
                 self.put_away(changed, new_writer())
                 residents.trim()

@@ -5,7 +5,8 @@ from collections import OrderedDict
 import orjson
 
 from billhook.connectors.log import Entry
-from billhook.daemon.entries import LABELS, PARTIAL, TENANT, token_of
+from billhook.daemon.entries import LABELS, PARTIAL, token_of
+from billhook.daemon.rows import TENANT, only_for, unpack
 
 MAX_TOKENS = 100_000
 TOKEN_BYTES = 16
@@ -45,11 +46,13 @@ class Tokens:
             for tenant in owed:
                 self.add(token_of(entry.token, tenant.encode()))
             return entry
-        rows = orjson.loads(entry.body) if entry.kind == LABELS else []
+        rows = unpack(entry.body) if entry.kind == LABELS else []
         names = {row[TENANT] for row in rows}
         due = {name for name in names if self._take(token_of(entry.token, name.encode()))}
-        rows = [row for row in rows if row[TENANT] in due]
-        return entry._replace(records=len(rows), body=orjson.dumps(rows)) if rows else None
+        if not due:
+            return None
+        records, body = only_for(due, entry.body)
+        return entry._replace(records=records, body=body)
 
     def _take(self, token: bytes) -> bool:
         if found := token in self._seen:

@@ -7,11 +7,11 @@ from random import Random
 
 from fastapi import FastAPI
 
+from billhook.connectors.letters import FROZEN
 from billhook.connectors.log import Unavailable
 from billhook.connectors.records import Record
 from billhook.daemon.app import create_app
 from billhook.daemon.daemon import Daemon
-from billhook.daemon.entries import FROZEN
 from billhook.daemon.page import describe_sources
 from billhook.daemon.server import serve
 from billhook.daemon.settings import Settings

@@ -1,8 +1,11 @@
 import random
 from collections import namedtuple
 
+import pytest
 from kafka import TopicPartition
+from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
+from billhook.connectors.kafka_batches import unpack
 from billhook.connectors.kafka_claim import Assembler, send_entry
 from billhook.connectors.kafka_input import merge_by_time
 from billhook.connectors.kafka_topics import PIECE_BYTES
@@ -44,3 +47,32 @@ def test_interleaved_entries_are_joined_and_give_no_resting_place_between():
         resting.append(assembler.between_entries)
     assert resting == [False, False, False, True]
     assert assembler.take() == [(1, small), (3, large)]
+
+
+def batch_of(sent, codec=0):
+    builder = DefaultRecordBatchBuilder(2, codec, False, -1, -1, -1, 2**30)
+    for each in sent:
+        builder.append(*each)
+    return builder.build()
+
+
+@pytest.mark.parametrize("codec", range(5))
+def test_a_batch_is_unpacked_as_kafka_python_would(codec):
+    def blob():
+        return rng.choice([None, b"", b"{}", b"\x80" * 70, b"\xff" * 20_000])
+
+    rng, at = random.Random(codec), TopicPartition("t", 3)
+    offsets = sorted(rng.sample(range(100_000), 200))  # With gaps, as compaction leaves.
+    data = batch_of([(n, rng.randrange(2**42), blob(), blob(), []) for n in offsets], codec)
+    expected = [("t", 3, e.offset, e.timestamp, e.key, e.value) for e in DefaultRecordBatch(data)]
+    for skipped in (0, 150):
+        found = unpack(DefaultRecordBatch(data), at, offsets[skipped])
+        assert [each[:6] for each in found] == expected[skipped:]
+
+
+def test_a_batch_with_headers_or_damage_is_left_to_kafka_python():
+    sent, at = [(n, 0, None, b"{}", []) for n in range(9)], TopicPartition("t", 0)
+    whole = batch_of(sent)
+    assert len(unpack(DefaultRecordBatch(whole), at, 0)) == 9
+    for data in (batch_of([*sent, (9, 0, None, b"", [("a", b"b")])]), whole[:-1], whole + b"0"):
+        assert unpack(DefaultRecordBatch(data), at, 0) is None

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from billhook.connectors.jsontext import MAX_RECORD_BYTES, array_elements
+from billhook.connectors.jsontext import MAX_RECORD_BYTES, array_elements, likely_pieces
 from billhook.connectors.messages import MAX_MESSAGE_RECORDS, Decoded, Decoder
+from billhook.connectors.plain import read_plain
 from billhook.connectors.records import Layout, Record, read_record
 from billhook.errors import BadRecord, ConfigError
 
@@ -104,6 +105,30 @@ def test_damage_anywhere_is_accounted_for_and_never_raises(at, length, noise):
     decoded = decode(whole[:at] + noise + whole[at + length :])
     assert decoded.records or decoded.rejected
     orjson.dumps([tuple(record) for _, record in decoded.records])
+
+
+reserved = st.sampled_from([None, "", " ", "a", "7", 7, 7.0, 0, -1, True, 0.5, [], {}, "x" * 2000])
+fields = dict.fromkeys(("id", "tenant", "sample_weight"), reserved) | {"x": values, "y": values}
+objects = st.fixed_dictionaries({"label": st.just("ham") | reserved}, optional=fields)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(objects, min_size=1, max_size=2), st.sampled_from([None, 1]))
+def test_the_quick_reading_agrees_with_the_full_one_or_declines(array, indent):
+    text = json.dumps(array, indent=indent).encode()
+    decoded, pieces = decode(text), likely_pieces(text, 9)
+    assert [json.loads(each) for each in decoded.originals.values()] == array
+    if found := read_plain(pieces, Layout()):
+        assert pieces == list(decoded.originals.values())
+        expected = [(e.tenant, e.label, e.id, e.weight) for _, e in decoded.records]
+        assert repr(list(zip(*found, strict=True))) == repr(expected)
+        assert all(each.features or each.id is None for _, each in decoded.records)
+
+
+@pytest.mark.parametrize("kind", BAD)
+def test_the_quick_reading_takes_no_record_that_the_full_one_refuses(kind):
+    assert read_plain([GOOD, GOOD], Layout())
+    assert not read_plain([GOOD, b'{"label": 1, ' + BAD[kind][0][1:]], Layout())
 
 
 def test_reserved_fields_follow_dotted_paths_and_leave_the_input_alone():

@@ -12,6 +12,7 @@ from tests.daemon.mailroom import asked, labels, messages, outcome, taught, teac
 from tests.faults.oracle import SMALL_MODEL, make_records, undisturbed, until
 
 FIRST, LATER = messages(100), messages(70, first=100)
+TRAINERS = 3
 
 
 def test_a_frozen_tenant_answers_and_loses_no_label_silently(tmp_path):
@@ -108,10 +109,11 @@ def test_a_burst_of_new_tenants_stays_within_the_limit_and_idle_ones_leave(tmp_p
 
     records, peaks, learn = make_records(900, tenants=60), [], Tenant.learn
     monkeypatch.setattr(Tenant, "learn", learn_and_count)
+    monkeypatch.setattr("billhook.daemon.daemon.cpu_count", lambda: TRAINERS)
     with running(tmp_path, max_loaded_tenants=8, idle_s=0.5, checkpoint_interval_s=0.2) as client:
         client.learn(records[:500])
         client.learn(records[500:])
-        assert len(peaks) > 100 and max(peaks) <= 8
+        assert len(peaks) > 100 and max(peaks) < 8 + TRAINERS  # Each makes room after it learns.
         assert client.outcome() == undisturbed(records)
         until(lambda: not held())
         assert client.predict({"tenant": "t1", "x": 1})["label"]

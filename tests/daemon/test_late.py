@@ -3,7 +3,10 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from billhook.connectors.log import Unavailable
+from billhook.connectors.records import Layout, read_record
 from billhook.core.budget import Budget
 from tests.daemon.embedded import running
 from tests.daemon.mailroom import asked, labels, messages, only, outcome, taught, teach
@@ -156,8 +159,50 @@ def test_a_late_label_may_carry_its_schemas_other_fields_empty(client):
     client.learn([each | empty for each in labels(FIRST)] * 2)
     assert late(client) == {"matched": 100}
     assert client.outcome() == {"default": outcome(teach(taught([]), FIRST, answers))}
-    client.learn([labels(FIRST)[0] | empty | {"links": zero} for zero in (0, False, [0])])
+    unknown = {"id": "unknown", "label": "ham"}
+    client.learn([unknown | empty | {"links": zero} for zero in (0, False, [0])])
     assert client.report()["learned"] == 103
+
+
+def test_a_late_labels_own_notes_are_not_learned_but_a_whole_record_is(client):
+    questions = [each | {"meta": {"at": 1, "size": 9}} for each in asked(FIRST)]
+    notes = {"reviewer": "r1", "meta": {"at": 2}}
+    answers = client.predict(questions)
+    client.learn([each | notes for each in labels(FIRST)] * 2)
+    assert (late(client), client.report()["learned"]) == ({"matched": 100}, 100)
+    bare = [each | {"tenant": "bare"} for each in questions]
+    assert client.predict(bare) == answers
+    client.learn([each | {"tenant": "bare"} for each in labels(FIRST)])
+    assert client.outcome()["default"] == client.outcome()["bare"]
+    client.learn(questions[0] | {"label": "ham", "reviewer": "r1"})
+    assert (late(client), client.report()["learned"]) == ({"matched": 100}, 101)
+
+
+@pytest.mark.parametrize("earlier", [[], ["ham"]])
+def test_a_resent_label_does_not_undo_a_later_one(client, earlier):
+    def label(name):
+        return {"id": "m", "label": name}
+
+    client.learn(FIRST)
+    client.predict({"id": "m", "text": "lunch at noon"})
+    client.learn([*map(label, earlier)])
+    client.post("/v1/freeze")
+    client.daemon.submit([read_record(label("spam"), Layout())])  # As a topic does.
+    client.post("/v1/resume")
+    client.learn(label("ham"))
+    corrected = client.outcome()
+    assert client.resend()["resent"] == 1
+    assert client.outcome() == corrected and corrected["default"][0] == 101
+
+
+def test_a_late_label_takes_a_tenants_place_only_when_it_is_learned(tmp_path):
+    with running(tmp_path, max_tenants=1) as client:
+        assert client.learn({"tenant": "ghost", "id": 1, "label": "ham"})["accepted"] == 1
+        assert client.learn(FIRST)["accepted"] == 100
+        client.predict({"tenant": "ghost", "id": 1, "text": "lunch"})
+        assert client.outcome().keys() == {"default"}
+        [letter] = client.get("/v1/dead-letters").json()
+        assert letter["tenant"] == "ghost" and "max_tenants=1" in letter["reason"]
 
 
 def test_json_is_not_given_to_the_default_tenant_when_the_query_names_another(client):

@@ -1,0 +1,116 @@
+"""Unpacks a Kafka record batch in one step, where kafka-python takes several calls a message.
+
+kafka-python still fetches, checks and decompresses each batch, and leaves out aborted ones. It is
+then shown a single record whose value is a list of the batch's messages. A batch that is small,
+has headers or is in any way odd is left to it.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import repeat
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+from kafka import TopicPartition
+from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
+from numba import njit
+
+from billhook.connectors.kafka_cluster import PartitionRecords
+
+SMALLEST_BATCH = 4
+
+
+class Message(NamedTuple):
+    """The fields of a `ConsumerRecord` that the daemon reads. Either may stand for the other."""
+
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    serialized_value_size: int
+    headers: Iterable[tuple[str, bytes | None]] = ()
+
+
+@njit(cache=True, nogil=True)
+def _scan(data: Any, at: int, found: Any) -> bool:
+    """Fill in each record's column: its length, attributes, time and offset within the batch, the
+    sizes of its key and value, its number of headers, and where its key and value start."""
+    for record in range(found.shape[1]):
+        end = at
+        for place in range(7):
+            bits, shift, more = 0, 0, True
+            while more:
+                if at >= len(data) or shift > 56:
+                    return False
+                bits |= (int(data[at]) & 127) << shift
+                more, shift, at = data[at] > 127, shift + 7, at + 1
+            number = found[place, record] = (bits >> 1) ^ -(bits & 1)
+            if place == 0:
+                end = at + number
+            elif place == 4 or place == 5:
+                found[place + 3, record] = at
+                at += max(number, 0)
+        if at != end or found[6, record]:
+            return False
+    return at == len(data)
+
+
+def compile_scan() -> None:
+    _scan(np.frombuffer(b"", np.uint8), 0, np.empty((9, 0), np.int64))
+
+
+def _slices(data: bytes, starts: list[int], sizes: list[int]) -> Iterable[bytes | None]:
+    if max(sizes) < 0:
+        return repeat(None)
+    return [None if n < 0 else data[at : at + n] for at, n in zip(starts, sizes, strict=True)]
+
+
+def unpack(batch: DefaultRecordBatch, at: TopicPartition, first: int) -> list[Message] | None:
+    """Return a batch's messages from offset `first` on, or None to leave it to kafka-python."""
+    batch._maybe_uncompress()
+    if not SMALLEST_BATCH <= batch.records_count <= len(batch._buffer):
+        return None
+    data, found = bytes(batch._buffer), np.empty((9, batch.records_count), np.int64)
+    if not _scan(np.frombuffer(data, np.uint8), batch._pos, found):
+        return None
+    found[2] += batch.first_timestamp
+    if batch.timestamp_type == batch.LOG_APPEND_TIME:
+        found[2] = batch.max_timestamp
+    found[3] += batch.base_offset
+    times, offsets, key_sizes, sizes, _, key_starts, starts = found[2:].tolist()
+    keys, values = _slices(data, key_starts, key_sizes), _slices(data, starts, sizes)
+    fields = (repeat(at.topic), repeat(at.partition), offsets, times, keys, values, sizes)
+    messages: Any = map(partial(tuple.__new__, Message), zip(*fields, repeat(()), strict=False))
+    return list(messages) if offsets[0] >= first else [e for e in messages if e.offset >= first]
+
+
+class _Batch(DefaultRecordBatch):
+    at: TopicPartition
+    first: int
+
+    def __iter__(self) -> Iterator[Any]:
+        if (messages := unpack(self, self.at, self.first)) is None:
+            return super().__iter__()
+        return iter([DefaultRecord(0, self.last_offset, 0, 0, None, messages, [])])
+
+
+class WholeBatches(PartitionRecords):
+    def _unpack_records(self, at: TopicPartition, records: Any, *deserializers: None) -> Any:
+        def next_batch() -> Any:
+            if type(batch := records.next_batch()) is DefaultRecordBatch:
+                batch = _Batch(batch._buffer)
+                batch.at, batch.first = at, self.fetch_offset
+            return batch
+
+        return super()._unpack_records(at, SimpleNamespace(next_batch=next_batch), *deserializers)
+
+
+def messages_of(records: Iterable[Any]) -> list[Message]:
+    """Spread out what a consumer with `WholeBatches` has polled."""
+    messages: list[Message] = []
+    for record in records:
+        messages += record.value if type(record.value) is list else [record]
+    return messages
