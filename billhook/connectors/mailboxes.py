@@ -4,7 +4,6 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from email.parser import BytesHeaderParser
 from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from billhook.connectors.mime import MAX_RAW_BYTES, NotMail, canonical
 from billhook.connectors.sources import BadFile, Mailbox, Source, decompressed
 
 _HEAD_BYTES = 2**15
+_DATED = [re.compile(rf"(?im)^{name}:(.*(?:\n[ \t].*)*)") for name in ("received", "date")]
 # A body line may start with "From " too, where the writer escapes nothing.
 _SEPARATOR = re.compile(rb"From (?:\S*\s*$|.{0,400}\d:\d\d)")
 _HEADER = re.compile(rb"[!-9;-~]+:|>From ")
@@ -36,10 +36,10 @@ def folder_label(name: str) -> str | None:
 
 def arrival_time(raw: bytes) -> float:
     """Go by the last server's clock, as senders' dates are often false. 0 if neither is given."""
-    headers = BytesHeaderParser().parsebytes(canonical(raw[:_HEAD_BYTES]))
-    for date in (str(headers["received"]).rpartition(";")[2], str(headers["date"])):
+    head = canonical(raw[:_HEAD_BYTES]).partition(b"\n\n")[0].decode("latin-1")
+    for found in (header.search(head) for header in _DATED):
         with suppress(ValueError, OverflowError, IndexError):
-            if parsed := parsedate_tz(date):
+            if found and (parsed := parsedate_tz(found[1].rpartition(";")[2])):
                 return float(mktime_tz((*parsed[:9], parsed[9] or 0)))
     return 0.0
 
@@ -72,7 +72,7 @@ def _read_mailbox(
                 source.skipped += 1
                 continue
             time, found = arrival_time(raw) or time, True
-            yield time, features | {"label": labeller(names), "tenant": source.options.tenant_as}
+            yield time, features | {"label": labeller(names)}
     if not found and source.skipped > skipped and not _is_maildir(mailbox.path):
         raise BadFile(f"nothing in {mailbox.path} is a mail message")
 

@@ -66,6 +66,22 @@ class Part(Message):
     is_alternative = False
     """Whether it lies within a multipart/alternative."""
 
+    def __init__(self, policy: Any) -> None:
+        super().__init__(policy)
+        self._first: dict[str, str] = {}
+
+    # `Message` looks through every header for each one that it is asked for.
+    def set_raw(self, name: str, value: str) -> None:
+        super().set_raw(name, value)
+        self._first.setdefault(name.lower(), value)
+
+    def get(self, name: str, failobj: Any = None) -> Any:
+        value = self._first.get(name.lower())
+        return failobj if value is None else self.policy.header_fetch_parse(name, value)
+
+    def __contains__(self, name: str) -> bool:
+        return name.lower() in self._first
+
     def attach(self, payload: Any) -> None:
         if self.depth == MAX_NESTING:
             raise _PastLimit
@@ -107,7 +123,9 @@ def canonical(raw: bytes) -> bytes:
     """Undo what transport and storage add. Mbox escapes cannot be told from quoting, so both go."""
     text = raw[:MAX_RAW_BYTES].removeprefix(BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     text = _ESCAPED_FROM.sub(b"\nFrom ", _ENVELOPE.sub(b"", text, count=1))[:MAX_BYTES]
-    return b"\n".join(text.split(b"\n", MAX_LINES)[:MAX_LINES]).rstrip(b"\n") + b"\n"
+    if text.count(b"\n") >= MAX_LINES:
+        text = b"\n".join(text.split(b"\n", MAX_LINES)[:MAX_LINES])
+    return text.rstrip(b"\n") + b"\n"
 
 
 def to_text(data: bytes, charset: str | None) -> str:
@@ -134,6 +152,8 @@ def header_text(value: str, charset: str | None) -> str:
     >>> header_text("=?koi8-r?b?8NLJ18XU?=\\n  there", None)
     'Привет there'
     """
+    if value.isascii() and "=?" not in value:
+        return " ".join(value.split())
     data = b" ".join(value.encode(errors="surrogateescape").split())
     pieces: list[tuple[Any, str | None]] = [(data, None)]
     if b"=?" in data:

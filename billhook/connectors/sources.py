@@ -23,7 +23,13 @@ SUFFIXES = {
     "parquet": (".parquet", ".pq"),
     "mail": (".mbox", ".mbx", ".eml"),
 }
+QUOTES = ("csv", "none")
 DECIMAL_MARKS = {"auto": "", "point": ".", "comma": ","}
+_UNREAD = {
+    "save the sheet as CSV": (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"),
+    "unpack it first": (".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z"),
+    "export the mail as mbox": (".pst", ".ost", ".msg", ".emlx"),
+}
 
 
 class BadFile(BillhookError, ValueError):
@@ -36,8 +42,9 @@ class FileOptions:
     encoding: str = text_setting("utf-8", "text encoding of a CSV file, such as cp1252 or utf-16")
     columns: str = text_setting("", "column names, comma-separated, for a CSV with no header")
     decimal: str = text_setting("auto", "decimal mark of a CSV file", choices=tuple(DECIMAL_MARKS))
+    quotes: str = text_setting("csv", 'with none, " is plain text in a CSV file', choices=QUOTES)
     label_as: str = text_setting("", "read the file or folder as raw mail, all with this label")
-    tenant_as: str = text_setting("", "the tenant that raw mail belongs to")
+    tenant_as: str = text_setting("", "give every record this tenant")
 
     def __post_init__(self) -> None:
         check_text_settings(self)
@@ -101,8 +108,6 @@ def open_source(
         if kind == "mail" or is_mail:
             yield mail_source([Mailbox(Path(path), options.label_as)], layout, options, reject)
             return
-        if options.tenant_as:
-            raise ConfigError("--tenant-as is for raw mail; --tenant names a record's field")
         with open(path, "rb") as raw:
             size = os.fstat(raw.fileno()).st_size
             yield Source(
@@ -146,6 +151,9 @@ def _format_of(path: Path) -> str:
     for kind, suffixes in SUFFIXES.items():
         if name.endswith(suffixes):
             return kind
+    for remedy, unread in _UNREAD.items():
+        if name.endswith(unread):
+            raise BadFile(f"{Path(name).suffix} files are not read; {remedy}")
     raise BadFile(f"the name does not tell the format; give --format ({', '.join(SUFFIXES)})")
 
 

@@ -3,18 +3,20 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from billhook.connectors.decimals import Row, with_plain_numbers
 from billhook.connectors.jsontext import MAX_RECORD_BYTES, TOO_LARGE
 from billhook.connectors.sources import DECIMAL_MARKS, BadFile, Source, list_names, match_reserved
+from billhook.connectors.units import without_units
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 20
 
+_OR_TEXT = "if quotes are plain text in this file, give --quotes none"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -34,7 +36,7 @@ def open_table(source: Source) -> Table:
     top = list(islice(source.text, HEADER_WITHIN_LINES))
     if any("\0" in line for line in top[:1]):
         raise BadFile(f"this is not {source.options.encoding} text; for UTF-16 give --encoding")
-    header, delimiter, skip = _given_header(top, source) or _find_header(top, source.layout.label)
+    header, delimiter, skip = _given_header(top, source) or _find_header(top, source)
     names = match_reserved([name.strip() for name in header], source.layout)
     _check_names(names, source)
     columns = {name: at for at, name in enumerate(names) if name}
@@ -46,39 +48,52 @@ def table_objects(table: Table, source: Source) -> Iterator[tuple[int, dict[str,
     verbatim = {source.layout.label, source.layout.id, source.layout.tenant}
     features = [at for name, at in table.columns.items() if name not in verbatim]
     mark = DECIMAL_MARKS[source.options.decimal]
-    for line, cells in with_plain_numbers(_rows(table, source), features, mark):
+    rows = without_units(_rows(table, source), features)
+    for line, cells in with_plain_numbers(rows, features, mark):
         yield line, {name: cells[at] for name, at in table.columns.items()}
 
 
-def _split(lines: list[str], delimiter: str) -> tuple[list[str], int]:
+def _reader(lines: Iterable[str], delimiter: str, source: Source, strict: bool = False) -> Any:
+    quoting: Any = csv.QUOTE_NONE if source.options.quotes == "none" else csv.QUOTE_MINIMAL
+    return csv.reader(
+        lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=strict
+    )
+
+
+def _split(lines: list[str], delimiter: str, source: Source) -> tuple[list[str], int]:
     """The cells of the first row, and the number of lines it takes."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = _reader(lines, delimiter, source)
     with suppress(csv.Error):
         return next(reader, []), reader.line_num
     return [], 1
 
 
-def _widest(lines: list[str]) -> tuple[list[str], str]:
-    return max(((_split(lines, mark)[0], mark) for mark in DELIMITERS), key=lambda x: len(x[0]))
-
-
 def _given_header(top: list[str], source: Source) -> tuple[list[str], str, int] | None:
+    """The delimiter is the one that gives most rows a cell for each name."""
     if not source.options.columns:
         return None
-    return source.options.columns.split(","), _widest([x for x in top if x.strip()])[1], 0
+    header = source.options.columns.split(",")
+
+    def fitting(mark: str) -> int:
+        return sum(len(_split(top[at:], mark, source)[0]) == len(header) for at in range(len(top)))
+
+    # In a tie the comma loses, since texts and decimals hold commas too.
+    return header, max(reversed(DELIMITERS), key=fitting), 0
 
 
-def _find_header(top: list[str], label: str) -> tuple[list[str], str, int]:
+def _find_header(top: list[str], source: Source) -> tuple[list[str], str, int]:
     """The header is the first row with the label's name in a cell. That settles the delimiter."""
+    label = source.layout.label
     for start in range(len(top)):
         for delimiter in DELIMITERS:
-            cells, length = _split(top[start:], delimiter)
+            cells, length = _split(top[start:], delimiter, source)
             if cells[1:] and label.casefold() in (cell.strip().casefold() for cell in cells):
                 return cells, delimiter, start + length
     if not (filled := [line for line in top if line.strip()]):
         raise BadFile("the file is empty")
+    widest = max((_split(filled, mark, source)[0] for mark in DELIMITERS), key=len)
     raise BadFile(
-        f"no column is named {label!r}; the first row has {list_names(_widest(filled)[0])}. "
+        f"no column is named {label!r}; the first row has {list_names(widest)}. "
         "Name the label's column with --label, or give --columns if there is no header"
     )
 
@@ -94,7 +109,7 @@ def _check_names(names: list[str], source: Source) -> None:
 
 
 def _rows(table: Table, source: Source) -> Iterator[Row]:
-    reader = csv.reader(table.lines, delimiter=table.delimiter, skipinitialspace=True, strict=True)
+    reader = _reader(table.lines, table.delimiter, source, strict=True)
     header, width = table.header, len(table.header)
     end = skipped = table.lines_before
     while True:
@@ -114,8 +129,8 @@ def _rows(table: Table, source: Source) -> Iterator[Row]:
         except csv.Error as error:
             line, end = end + 1, skipped + reader.line_num
             if end > line:  # The quote has swallowed other rows, and nothing tells how many.
-                raise BadFile(f"line {line}: a quote is never closed ({error})") from None
-            source.reject(line, f"not valid CSV: {error}")
+                raise BadFile(f"line {line}: a quote is never closed; {_OR_TEXT}") from None
+            source.reject(line, f"not valid CSV: {error}; {_OR_TEXT}")
 
 
 def _fault(cells: list[str], joined: str, header: list[str], source: Source) -> str | None:

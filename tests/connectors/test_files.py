@@ -52,6 +52,8 @@ SAVED = {
     "thousands": CLEAN.replace("1234.25", '"1,234.25"'),
     "spaced thousands": delimited(";").replace(".", ",").replace("1234", "1\u00a0234"),
     "swiss thousands": delimited(";").replace("1234", "1'234"),
+    "dollars": CLEAN.replace("0.5", "$0.5 ").replace("1234.25", '"$1,234.25"'),
+    "euros": delimited(";").replace("0.5", "0,5 €").replace("1234.25", "1.234,25\u00a0€"),
     "blank rows": f"\n{HEADER}\n\n,,\n{BODY} \n,,,,\n",
     "title": f'sep=,\n"Mail, May"\n\n{CLEAN}',
     "padded": CLEAN.replace(HEADER, " size , text , Label ").replace(',"', ', "'),
@@ -83,6 +85,33 @@ def test_a_file_that_needs_an_option_says_which(read, content, cause, remedy):
     assert read(content, **remedy) == RECORDS
 
 
+@pytest.mark.parametrize(
+    ("content", "features"),
+    [
+        ("ham\tGo, now\nspam\tWin\n", [{"a": "Go, now"}, {"a": "Win"}]),
+        ("ham;1,5\nspam;2,5\n", [{"a": "1.5"}, {"a": "2.5"}]),
+        ("ham,a;b;c\nspam,d\n", [{"a": "a;b;c"}, {"a": "d"}]),
+    ],
+)
+def test_with_no_header_the_names_settle_the_delimiter(read, content, features):
+    assert [record.features for record in read(content, columns="label,a")] == features
+
+
+def test_a_file_that_never_quotes_can_be_read(read):
+    content = 'label\ttext\nham\t"Hi\nspam\t"Win" now\n'
+    with pytest.raises(BadFile, match="--quotes none"):
+        read(content)
+    texts = [record.features["text"] for record in read(content, quotes="none")]
+    assert texts == ['"Hi', '"Win" now']
+
+
+def test_percentages_and_losses_are_numbers_and_labels_stay_as_written(read):
+    first, second = read("a;b;label\n12,5%;(3,25 €);5%\n-3 %;50% off;$1\n")
+    assert [float(each.features["a"]) for each in (first, second)] == [0.125, -0.03]
+    assert (first.label, second.label, second.features["b"]) == ("5%", "$1", "50% off")
+    assert float(read("b,label\n($3.25),x\n")[0].features["b"]) == -3.25
+
+
 def test_an_ambiguous_comma_is_never_guessed(read):
     content = "size;label\n7;a\n1,234;b\n"
     with pytest.raises(BadFile, match=r"line 3.*'1,234'.*--decimal"):
@@ -112,7 +141,9 @@ def test_a_bad_row_is_named_by_its_line_and_costs_no_other(read):
         ("a.csv", "a,a,label\n1,2,x\n", "2 columns are named 'a'"),
         ("a.csv", 'a,label\n1,x\n"2,x\n3,x\n', "line 3: a quote is never closed"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "ended before"),
-        ("a.xlsx", "", "--format"),
+        ("a.log", "", "--format"),
+        ("a.xlsx", "", "save the sheet as CSV"),
+        ("a.tar.gz", "", "unpack"),
         ("a.parquet", CLEAN, "Parquet"),
         ("a.json", '{\n "a": 1\n}', "indented"),
         ("a.json", '[{"label": 1}, ', "brackets"),
@@ -151,11 +182,13 @@ def test_parquet_gives_plain_values_and_leaves_out_the_index(read, tmp_path):
         "at": pd.to_datetime(["2024-05-01 10:00"]).as_unit("ns"),
         "gap": [float("nan")],
         "to": [{"tags": ["a"]}],
+        "count": [2**62 + 1],
         "Label": pd.Categorical(["ham"]),
     }
     content = pd.DataFrame(columns, index=["row"]).to_parquet()
     features = {"price": 9.5, "day": "2024-05-01", "at": "2024-05-01T10:00:00", "gap": None}
-    expected = [Record("default", features | {"to": {"tags": ["a"]}}, "ham", None, 1.0)]
+    features |= {"to": {"tags": ["a"]}, "count": 2**62 + 1}
+    expected = [Record("default", features, "ham", None, 1.0)]
     assert read(content, "a.parquet") == read(gzip.compress(content), "a.parquet.gz") == expected
     maps = pa.array([[(1, 2.0)]], pa.map_(pa.int32(), pa.float64()))
     parquet.write_table(pa.table({"m": maps, "label": [1]}), tmp_path / "b.pq")
