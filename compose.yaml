@@ -17,7 +17,7 @@ x-daemon: &daemon
     BILLHOOK_KAFKA: kafka:19092
     BILLHOOK_TOPIC: mail
     # At most this share of the mail labelled ham is given another label; 0 sets no limit.
-    BILLHOOK_MAX_FALSE_POSITIVES: ${BILLHOOK_MAX_FALSE_POSITIVES:-0.02}
+    BILLHOOK_MAX_FALSE_POSITIVES: ${BILLHOOK_MAX_FALSE_POSITIVES:-0}
     # BILLHOOK_SPECIALISTS=3 docker compose up turns GDL on.
     BILLHOOK_SPECIALISTS: ${BILLHOOK_SPECIALISTS:-0}
   stop_grace_period: 1m
@@ -74,7 +74,7 @@ services:
 
   feeder:
     <<: *billhook
-    command: [demo, --kafka, "kafka:19092", --topic, mail, --rate, "100"]
+    command: [demo-feed, --kafka, "kafka:19092", --topic, mail]
 
   billhook-1:
     <<: *group-member

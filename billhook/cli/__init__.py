@@ -1,11 +1,17 @@
-"""The `billhook` command. Each sub-command is a module with `add_arguments` and `execute`."""
+"""The `billhook` command. Each sub-command is a module with `add_arguments` and `execute`.
+
+`--help` loads that module, so whatever needs numpy or Kafka is imported inside `execute`.
+"""
 
 import argparse
+import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from keyword import iskeyword
 
+import billhook
 from billhook.errors import BillhookError
 
 COMMANDS = {
@@ -20,7 +26,9 @@ COMMANDS = {
     "import": "start tenants of a running daemon from saved models",
     "backup": "copy a state folder, even while its daemon runs",
     "restore": "make a state folder from a backup",
+    "demo-feed": "write the demo's data to a Kafka topic",
 }
+_READER_LEFT = 128 + signal.SIGPIPE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,6 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="billhook", description="Keep a classifier right while its data drifts."
     )
+    version = f"billhook {billhook.__version__}" if "--version" in words else ""  # Slow to find.
+    parser.add_argument("--version", action="version", version=version)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
@@ -35,11 +45,21 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"billhook.cli.{name.replace('-', '_')}{'_' * iskeyword(name)}")
             module.add_arguments(command)
             command.set_defaults(execute=module.execute)
-    arguments = parser.parse_args(words)
+    arguments = parser.parse_args(words or ["--help"])
     try:
-        return arguments.execute(arguments) or 0
+        status = arguments.execute(arguments) or 0
+        sys.stdout.flush()
+    except BrokenPipeError:
+        drop_output()
+        return _READER_LEFT
     except BillhookError as error:
         print(f"billhook: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
+    return status
+
+
+def drop_output() -> None:
+    """After a failed write. Python would try it again on the way out, and then exit with 120."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -13,6 +13,7 @@ from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
+from billhook.cli import drop_output
 from billhook.connectors.bearer import bearer_header
 from billhook.connectors.mime import MAIL_TYPE, MAX_RAW_BYTES
 from billhook.errors import ConfigError
@@ -58,6 +59,7 @@ def execute(arguments: argparse.Namespace) -> int:
         sys.stdout.buffer.write(output)
         sys.stdout.buffer.flush()
     except OSError:
+        drop_output()
         return TRY_LATER
     return 0 if arguments.pass_through and status != TRY_LATER else status
 

@@ -2,11 +2,16 @@
 
 import argparse
 import os
-from collections.abc import Iterable
-from dataclasses import Field
+from collections.abc import Iterable, Sequence
+from dataclasses import Field, fields
+from itertools import chain
 from typing import Any
 
-from billhook.daemon.settings import Settings, all_settings, load_settings
+from billhook.core.settings import ModelSettings
+from billhook.daemon.settings import PREFIX, Settings, all_settings, load_settings
+
+MODEL_FLAGS = [Settings.__dataclass_fields__["preset"], *fields(ModelSettings)]
+_METAVARS = {"kafka": "HOST:PORT", "state": "DIR", "schema_registry": "URL"}
 
 
 def add_flags(parser: argparse.ArgumentParser, title: str, settings: Iterable[Field[Any]]) -> None:
@@ -24,7 +29,19 @@ def _flag(setting: Field[Any]) -> dict[str, Any]:
         return {"help": f"{text}; repeat it, or use commas", "action": "append", "metavar": "NAME"}
     text += f": {', '.join(choices)}" if choices else ""
     text += f" (default: {setting.default})" if setting.default != "" else ""
-    return {"help": text, "metavar": "N" if isinstance(setting.default, int | float) else "TEXT"}
+    return {"help": text, "metavar": _metavar(setting)}
+
+
+def _metavar(setting: Field[Any]) -> str:
+    if isinstance(setting.default, int | float):
+        return "N"
+    return "FILE" if setting.name.endswith("_file") else _METAVARS.get(setting.name, "TEXT")
+
+
+def given(arguments: argparse.Namespace, settings: Iterable[Field[Any]]) -> dict[str, Any]:
+    """The flags for these settings that the user gave."""
+    values = ((each.name, getattr(arguments, each.name, None)) for each in settings)
+    return {name: value for name, value in values if value is not None}
 
 
 def add_config_flag(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +50,13 @@ def add_config_flag(parser: argparse.ArgumentParser) -> None:
 
 def settings_from(arguments: argparse.Namespace) -> Settings:
     """Flags beat `BILLHOOK_*` variables, which beat the TOML file."""
-    names = (setting.name for section in all_settings().values() for setting in section)
-    flags = {name: getattr(arguments, name, None) for name in names}
+    flags = given(arguments, chain.from_iterable(all_settings().values()))
     return load_settings(flags, os.environ, arguments.config)
+
+
+def own_settings(
+    arguments: argparse.Namespace, settings: Sequence[Field[Any]], **more: Any
+) -> Settings:
+    """Only these settings' variables count, so a shell set up for a real daemon does no harm."""
+    names = {PREFIX + each.name.upper() for each in settings} & os.environ.keys()
+    return load_settings(given(arguments, settings) | more, {key: os.environ[key] for key in names})

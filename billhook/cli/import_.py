@@ -5,7 +5,7 @@ import json
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 from billhook.cli.export import TENANTS, add_tenant_arguments
 from billhook.cli.remote import ask
@@ -28,6 +28,8 @@ def execute(arguments: argparse.Namespace) -> None:
 def _models(arguments: argparse.Namespace) -> Iterator[tuple[str, bytes]]:
     try:
         if not arguments.all:
+            if is_zipfile(arguments.file):
+                raise BillhookError(f"{arguments.file} is a ZIP file of models; give --all")
             yield arguments.tenant, arguments.file.read_bytes()
             return
         with ZipFile(arguments.file) as archive:

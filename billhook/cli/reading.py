@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from billhook.cli.flags import add_flags
+from billhook.cli.flags import add_flags, given
 from billhook.connectors.records import Layout
 from billhook.connectors.sources import (
     BadFile,
@@ -22,21 +22,31 @@ from billhook.connectors.sources import (
 )
 from billhook.errors import ConfigError
 
+FILE_USAGE = "%(prog)s [options] (FILE | --ham MAILBOX --spam MAILBOX)"
+LAYOUT_FLAGS = [f for f in fields(Layout) if f.name not in ("schema_registry", "content_type")]
+"""The two that are left out describe Kafka messages."""
 _REJECTIONS_SHOWN = 20
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     kinds = "CSV, JSON Lines, Parquet or mbox, plain or gzipped, or a folder of mail"
-    parser.add_argument("file", nargs="?", help=kinds)
+    parser.add_argument("file", nargs="?", metavar="FILE", help=kinds)
     for label in ("ham", "spam"):
         text = f"mbox, Maildir or folder of {label}, in place of the file; repeat it for several"
         parser.add_argument(f"--{label}", action="append", default=[], metavar="MAILBOX", help=text)
+    add_format_flags(parser)
+
+
+def add_format_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shuffle", action="store_true", help="mix the whole file first, as --seed decides"
     )
     add_flags(parser, "file", fields(FileOptions))
-    kafka_only = ("schema_registry", "content_type")
-    add_flags(parser, "records", [f for f in fields(Layout) if f.name not in kafka_only])
+    add_flags(parser, "records", LAYOUT_FLAGS)
+
+
+def file_options(arguments: argparse.Namespace) -> FileOptions:
+    return FileOptions(**given(arguments, fields(FileOptions)))
 
 
 def input_paths(arguments: argparse.Namespace) -> list[str]:
@@ -86,8 +96,7 @@ class Rejections:
 def _open(
     arguments: argparse.Namespace, layout: Layout, rejections: Rejections
 ) -> AbstractContextManager[Source]:
-    given = {f.name: getattr(arguments, f.name) for f in fields(FileOptions)}
-    options = FileOptions(**{name: value for name, value in given.items() if value is not None})
+    options = file_options(arguments)
     if arguments.file:
         return open_source(arguments.file, layout, options, rejections)
     labelled = {"ham": arguments.ham, "spam": arguments.spam}

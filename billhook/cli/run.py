@@ -1,13 +1,13 @@
 """`billhook run`: the daemon."""
 
 import argparse
-import os
 
-from billhook.cli.flags import add_flags
-from billhook.daemon.settings import all_settings, load_settings
+from billhook.cli.flags import add_flags, settings_from
+from billhook.daemon.settings import all_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options]"
     parser.epilog = (
         "Each flag is also a variable (--chunk-size is BILLHOOK_CHUNK_SIZE) and a key in the "
         "TOML file (chunk_size). Flags beat variables, which beat the file."
@@ -18,8 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    flags = {key: value for key, value in vars(arguments).items() if key != "execute"}
-    settings = load_settings(flags | {"config": None}, os.environ, arguments.config)
+    settings = settings_from(arguments)
     _ = settings.keys  # Refuse an unguarded port before any state is opened.
 
     # Imported late, so that a wrong setting is reported before numba and River have loaded.

@@ -1,28 +1,15 @@
 """`billhook send`: stream a file to a Kafka topic or to a running daemon."""
 
 import argparse
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
 from dataclasses import fields
 
-from billhook.cli.flags import add_config_flag, add_flags, settings_from
-from billhook.cli.reading import Rejections, add_file_arguments, at_least, input_name, reading, say
-from billhook.connectors.files import numbered_records
-from billhook.connectors.jsontext import to_json
+from billhook.cli.flags import add_config_flag, add_flags
+from billhook.cli.reading import FILE_USAGE, add_file_arguments, at_least
 from billhook.connectors.kafka_access import KafkaAccess
-from billhook.connectors.records import Layout, write_record
-from billhook.connectors.senders import HttpSender, KafkaSender, Outgoing
-from billhook.connectors.sources import Source
-from billhook.daemon.settings import Settings
-from billhook.errors import BadRecord, BillhookError, ConfigError
-
-_BATCH_RECORDS = 1_000
-_BATCH_BYTES = 2**20
-_BATCHES_PER_S = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = f"{FILE_USAGE} (--url URL | --kafka HOST:PORT --topic NAME)"
     add = parser.add_argument
     add("--url", help="address of a running daemon, such as http://127.0.0.1:8000")
     add("--topic", metavar="NAME", help="Kafka topic to write to; needs --kafka")
@@ -47,83 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    if bool(arguments.kafka or arguments.topic or arguments.create_topic) and arguments.url:
-        raise ConfigError("give either --url, or --kafka and --topic, not both")
-    settings = settings_from(arguments)
-    if not arguments.url and len(settings.topics) != 1:
-        raise ConfigError("give --url URL, or --kafka HOST:PORT and one --topic NAME")
-    wire, rejections, sent = _wire_layout(arguments, settings), Rejections(input_name(arguments)), 0
-    seed = settings.model.seed if arguments.shuffle else None
-    try:
-        with (
-            reading(arguments, settings.layout, rejections, "sending") as (source, advance),
-            closing(_sender(arguments, settings)) as sender,
-        ):
-            for batch in paced(_outgoing(source, seed, wire), arguments.rate):
-                refused = sender.send(batch)
-                sent += len(batch) - len(refused)
-                for line, reason in refused:
-                    rejections(line, reason)
-                advance(len(batch))
-    except (BillhookError, KeyboardInterrupt):
-        if sent:
-            say(f"stopped after {sent:,} confirmed records; the batch after them may have arrived")
-        raise
-    skipped = f"; {rejections.skipped:,} skipped as not mail" if rejections.skipped else ""
-    print(f"sent {sent:,} records; {rejections.count:,} rejected{skipped}")
-    return 1 if rejections.count else 0
+    from billhook.cli.sending import send
 
-
-def _wire_layout(arguments: argparse.Namespace, settings: Settings) -> Layout:
-    """Flags describe the file. Variables and the TOML file describe the daemon as well."""
-    if arguments.keep_names:
-        return settings.layout
-    no_layout_flags = vars(arguments) | dict.fromkeys(each.name for each in fields(Layout))
-    wire = settings_from(argparse.Namespace(**no_layout_flags)).layout
-    if wire.label != settings.layout.label:
-        say(f"sending {settings.layout.label!r} as {wire.label!r}; --keep-names leaves it as it is")
-    return wire
-
-
-def _sender(arguments: argparse.Namespace, settings: Settings) -> HttpSender | KafkaSender:
-    if arguments.url:
-        return HttpSender(arguments.url, timeout_s=arguments.timeout, notify=say)
-    create, timeout_s = arguments.create_topic, arguments.timeout
-    return KafkaSender(settings.access, settings.topics[0], create=create, timeout_s=timeout_s)
-
-
-def _outgoing(source: Source, seed: int | None, wire: Layout) -> Iterator[Outgoing]:
-    for line, record in numbered_records(source, seed):
-        try:
-            yield Outgoing(line, record.tenant, to_json(write_record(record, wire)))
-        except BadRecord as error:
-            source.reject(line, f"{error}; rename it, or see --keep-names")
-
-
-def paced(
-    records: Iterable[Outgoing],
-    rate: float | None,
-    clock: Callable[[], float] = time.monotonic,
-    sleep: Callable[[float], None] = time.sleep,
-) -> Iterator[list[Outgoing]]:
-    """Yield batches at `rate` records a second. Time lost to a stall is not made up in a burst."""
-    if rate is None:
-        yield from _batches(records, _BATCH_RECORDS)
-        return
-    due = clock()
-    for batch in _batches(records, max(1, min(_BATCH_RECORDS, int(rate / _BATCHES_PER_S)))):
-        due = max(due + len(batch) / rate, clock())
-        sleep(max(0, due - clock()))
-        yield batch
-
-
-def _batches(records: Iterable[Outgoing], most: int) -> Iterator[list[Outgoing]]:
-    batch, size = [], 0
-    for record in records:
-        batch.append(record)
-        size += len(record.json)
-        if len(batch) == most or size >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    return send(arguments)

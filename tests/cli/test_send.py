@@ -5,7 +5,7 @@ import pytest
 from kafka import KafkaConsumer, TopicPartition
 
 from billhook.cli import main
-from billhook.cli.send import paced
+from billhook.cli.sending import paced
 from billhook.connectors.senders import Outgoing
 from tests.registry import serving
 
@@ -84,6 +84,13 @@ def test_fields_arrive_under_the_names_that_the_daemon_expects(file, monkeypatch
     assert post(*words, "--keep-names") == (0, [{"a": "1", "class": "x", "org": "acme"}])
     monkeypatch.setenv("BILLHOOK_LABEL", "verdict")
     assert post(*words) == (0, [{"a": "1", "verdict": "x", "tenant": "acme"}])
+
+
+def test_a_tenants_name_given_as_a_field_trains_no_other_tenant(file, capsys):
+    path = file("a,label\n1,x\n")
+    assert post(path, "--tenant", "ann") == (2, [])
+    assert "--tenant-as" in capsys.readouterr().err
+    assert post(path, "--tenant-as", "ann") == (0, [{"a": "1", "label": "x", "tenant": "ann"}])
 
 
 def test_a_feature_is_never_sent_as_the_label(file):

@@ -26,6 +26,7 @@ def test_a_users_file_is_learned_once_and_leaves_no_state_behind(tmp_path):
     with started([*command, "--port", str(port)], log, env=variables, cwd=work) as demo:
         until(lambda: learned_at(url) == {"default": 250}, 180, log.read_text)
         until(lambda: "after 250 records" in source_at(url)["ended"])
+        assert get_json(f"{url}/v1/report")["budget"] is None
         assert any(work.iterdir())
         demo.send_signal(signal.SIGINT)
         assert demo.wait(60) == 0
@@ -45,13 +46,14 @@ def test_labels_that_are_really_ids_get_a_warning_that_names_the_field(tmp_path)
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--data", "absent.csv"], "absent.csv"),
-        (["--port", "eighty"], "port"),
-        (["--topic", "mail"], "--kafka"),
-        (["--topic", "mail", "--data", "mine.csv"], "billhook send"),
+        (["demo", "--data", "absent.csv"], "absent.csv"),
+        (["demo", "--port", "eighty"], "port"),
+        (["demo", "--label", "kind"], "--label describes a file"),
+        (["demo", "--shuffle"], "--shuffle describes a file"),
+        (["demo-feed", "--topic", "mail"], "--kafka"),
     ],
 )
 def test_a_mistake_gets_one_line_that_names_it(flags, cause, capsys):
-    assert main(["demo", *flags]) == 2
+    assert main(flags) == 2
     [line] = capsys.readouterr().err.splitlines()
     assert cause in line

@@ -9,6 +9,7 @@ import pytest
 import yaml
 from kafka import KafkaProducer
 
+from billhook.daemon.settings import Settings, load_settings
 from tests.deploy.stack import Stack, as_written, compose_services
 from tests.faults.oracle import until
 from tests.programs import ROOT, get_json, learned_at, needs
@@ -24,9 +25,10 @@ def read_yaml(path):
 
 @pytest.fixture(scope="module")
 def services():
-    """The plain stack, and two daemons of the profile with GDL turned on."""
-    group = compose_services("--profile", "group", BILLHOOK_SPECIALISTS="2")
-    return compose_services() | {name: group[name] for name in GROUP}
+    """The stack with a budget, and two daemons of the profile with GDL turned on as well."""
+    budget = {"BILLHOOK_MAX_FALSE_POSITIVES": "0.02"}
+    group = compose_services("--profile", "group", BILLHOOK_SPECIALISTS="2", **budget)
+    return compose_services(**budget) | {name: group[name] for name in GROUP}
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +73,11 @@ def test_images_are_pinned_ports_are_local_and_data_is_in_named_volumes():
 def test_plain_up_starts_the_five_services():
     plain = {name for name, service in compose_services().items() if "profiles" not in service}
     assert plain == {"kafka", "billhook", "feeder", "prometheus", "grafana"}
+
+
+def test_a_users_data_gets_the_plain_defaults():
+    stacks, plain = load_settings({}, compose_services()["billhook"]["environment"]), Settings()
+    assert (stacks.model, stacks.serving_budget) == (plain.model, plain.serving_budget)
 
 
 def test_grafana_is_pointed_at_its_dashboard_and_at_prometheus():

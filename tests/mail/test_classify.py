@@ -6,6 +6,7 @@ import pytest
 
 from billhook.cli import main
 from billhook.cli.classify import with_verdict
+from tests.cli.test_main import unheard
 from tests.mail.samples import message
 from tests.registry import serving
 
@@ -70,6 +71,12 @@ def test_tenant_id_and_token_reach_the_daemon(classify, monkeypatch):
 )
 def test_a_forged_verdict_is_removed_and_nothing_else(raw, passed):
     assert with_verdict(raw, "spam") == passed
+
+
+@pytest.mark.parametrize("flags", [[], ["--pass-through"]])
+def test_a_message_that_cannot_be_written_is_tried_later(flags):
+    with serving(lambda *_: (200, {"label": "ham", "probabilities": CHANCES}, {})) as url:
+        assert unheard("classify", "--url", url, *flags, input=message()).returncode == 75
 
 
 def test_it_loads_no_third_party_package():
