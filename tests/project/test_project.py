@@ -3,6 +3,7 @@ import re
 import tomllib
 from importlib.util import resolve_name
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -13,8 +14,8 @@ LAYERS = ["cli", "demo", "daemon", "evaluation", "connectors", "core", "policies
 """Each may import only those after it."""
 
 
-def imports_of(path):
-    package = ".".join(path.relative_to(ROOT).parent.parts)
+def imports_of(path, root):
+    package = ".".join(path.relative_to(root).parent.parts)
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -23,15 +24,56 @@ def imports_of(path):
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
-def test_imports_point_one_way():
-    edges = {
-        (path.relative_to(ROOT / "billhook").parts[0], name.split(".")[1], path.name)
-        for path in (ROOT / "billhook").glob("*/**/*.py")
-        for name in imports_of(path)
+def imports_upward(root):
+    """The root's own names, such as `Classifier`, are for users: they would hide a layer."""
+    files = [path for path in root.glob("billhook/**/*.py") if path.parent.name != "billhook"]
+    assert files
+    return [
+        (path.name, name)
+        for path in files
+        for name in imports_of(path, root)
         if name.startswith("billhook.")
-    }
-    assert any(edge[:2] == ("daemon", "connectors") for edge in edges)
-    assert not [edge for edge in edges if edge[1] not in LAYERS[LAYERS.index(edge[0]) :]]
+        and name.split(".")[1] not in LAYERS[LAYERS.index(path.relative_to(root).parts[1]) :]
+    ]
+
+
+def test_imports_point_one_way():
+    assert not imports_upward(ROOT)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import billhook.daemon.app",
+        "from billhook import connectors",
+        "from billhook import Classifier",
+        "def late():\n    from ..cli.send import execute",
+    ],
+)
+def test_an_import_that_points_up_is_caught(tmp_path, code):
+    (tmp_path / "billhook/core").mkdir(parents=True)
+    (tmp_path / "billhook/core/a.py").write_text(f"from billhook.policies import gdl\n{code}")
+    assert len(imports_upward(tmp_path)) == 1
+
+
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_manuals_links_lead_somewhere_and_to_every_page():
+    pages, reached = [ROOT / "README.md", *ROOT.glob("docs/*.md")], {ROOT / "README.md"}
+    for page in pages:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose_of(page)):
+            target = (page.parent / name).resolve() if name else page
+            assert target.exists(), (page.name, name)
+            assert not anchor or anchor in anchors_of(target), (page.name, name, anchor)
+            reached.add(target)
+    assert reached >= set(pages)
 
 
 def test_every_dependency_is_pinned_to_a_version_that_it_allows():
