@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from billhook.connectors.decimals import Row
 
-_SIGNS = "$€£¥₹%"
+UNIT_SIGNS = "$€£¥₹%"
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹])"
 _DIGITS = r"\d(?:[\d.,'\N{RIGHT SINGLE QUOTATION MARK}\s]{0,30}\d)?"
 _AMOUNT = re.compile(rf"(-?){_CURRENCY}\s*(-?{_DIGITS})|(-?)({_DIGITS})\s*(?:{_CURRENCY}|(%))")
@@ -14,7 +14,7 @@ _AMOUNT = re.compile(rf"(-?){_CURRENCY}\s*(-?{_DIGITS})|(-?)({_DIGITS})\s*(?:{_C
 def without_units(rows: Iterator[Row], columns: list[int]) -> Iterator[Row]:
     """Rewrite each cell of `columns` that is an amount and no more. Its decimal mark stays."""
     for line, cells in rows:
-        if any(map("".join(cells).__contains__, _SIGNS)):
+        if any(map("".join(cells).__contains__, UNIT_SIGNS)):
             for at in columns:
                 cells[at] = _bare(cells[at])
         yield line, cells
