@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PORT ?= 8000
 
-.PHONY: demo test lint chaos bench reference pins
+.PHONY: demo test lint chaos bench bench-daemon reference pins
 
 demo: .venv-demo/installed
 	.venv-demo/bin/billhook demo --port $(PORT)
@@ -15,6 +15,10 @@ chaos: .venv/installed
 # make bench [DATA=folder] [ONLY="numbers text"]
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks.speed $(if $(DATA),"$(DATA)") $(if $(ONLY),--only $(ONLY))
+	$(if $(DATA),$(if $(ONLY),,$(MAKE) bench-daemon))
+
+bench-daemon: .venv-bench/installed
+	.venv-bench/bin/python -m benchmarks.speed.served
 
 lint: .venv/installed
 	.venv/bin/ruff check .
