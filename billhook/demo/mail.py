@@ -40,7 +40,6 @@ class MailStream:
 
     def __init__(self, seed: int = 0, campaign_records: int | None = 5000, start: int = 0) -> None:
         self.position = start
-        self.campaign_started_at = 0
         self._seed = seed
         self._campaign_records = campaign_records
         self._world = Random(f"world {seed}")
@@ -94,7 +93,6 @@ class MailStream:
     def _launch(self, at: int) -> None:
         self._imitated = [self._retire_oldest() for _ in range(IMITATED)]
         self._campaigns.appendleft([_imitate(voice, self._world) for voice in self._imitated])
-        self.campaign_started_at = at
         records = self._campaign_records or float("inf")
         self._next_campaign = at + 1 + records * self._world.uniform(0.7, 1.3)
 

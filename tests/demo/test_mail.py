@@ -53,7 +53,6 @@ def test_a_new_campaign_fools_a_trained_filter_until_it_learns_again():
     past, calm = take(mail, 2000), take(mail, 400)
     mail.start_campaign()
     attack, later = take(mail, 2000), take(mail, 400)
-    assert mail.campaign_started_at == 2400
     assert 0.01 < error_of_bayes(past, calm) < 0.1
     assert error_of_bayes(past + calm, attack[:400]) > 0.2
     assert error_of_bayes(attack, later) < 0.1
