@@ -51,7 +51,7 @@ def messages(count, tenants, per_message):
 
 
 def producer_for(broker, **options):
-    tuned = {"linger_ms": 50, "batch_size": 2**18, "compression_type": "lz4"}
+    tuned = {"linger_ms": 50, "compression_type": "lz4"}
     return closing(KafkaProducer(bootstrap_servers=broker.address, **tuned, **options))
 
 
@@ -65,12 +65,15 @@ def fill(producer, topic, values, partitions):
 
 @contextmanager
 def withheld(broker, values):
-    """Yield a topic and what reveals all its messages at once, so that no producer is timed."""
-    topic = broker.create_topic(unique("speed"), PARTITIONS)
+    """Yield a topic and what reveals all its messages at once, so that no producer is timed.
+
+    It has one partition, so that every reader meets the records in the same order.
+    """
+    topic = broker.create_topic(unique("speed"))
     with producer_for(broker, transactional_id=topic, transaction_timeout_ms=600_000) as producer:
         producer.init_transactions()
         producer.begin_transaction()
-        fill(producer, topic, values, PARTITIONS)
+        fill(producer, topic, values, 1)
         yield topic, producer.commit_transaction
 
 

@@ -10,7 +10,7 @@ import psutil
 from kafka import KafkaConsumer, TopicPartition
 from river.forest import ARFClassifier
 
-from benchmarks.daemon_load import PARTITIONS, daemons_for, messages, own_broker, withheld
+from benchmarks.daemon_load import daemons_for, messages, own_broker, withheld
 from tests.faults.harness import balanced
 
 MANY = 32
@@ -22,7 +22,6 @@ HEADER = [
     "Times the loop",
     "Per CPU second",
     "Times the loop",
-    "Error",
 ]
 
 
@@ -30,7 +29,6 @@ class Timing(NamedTuple):
     records: int
     wall_s: float
     cpu_s: float
-    error: float
 
     def rates(self):
         return self.records / self.wall_s, self.records / self.cpu_s
@@ -59,10 +57,11 @@ def _cells(timing, peer):
     for rate, peer_rate in zip(timing.rates(), peer.rates(), strict=True):
         yield f"{round(rate, -2):,.0f}"
         yield f"{rate / peer_rate:.1f}"
-    yield f"{timing.error:.1%}"
 
 
 def time_daemon(broker, state, values, records):
+    """Records are durable in the log before they are learned, and checkpoints fall as usual."""
+
     def cpu_s():
         return sum(psutil.Process(daemon.pid).cpu_times()[:2])
 
@@ -76,10 +75,7 @@ def time_daemon(broker, state, values, records):
         started, cpu_before_s = time.monotonic(), cpu_s()
         while sum(each["learned"] for each in daemon.get("/v1/models?digest=false")) < records:
             time.sleep(0.05)
-        spent = time.monotonic() - started, cpu_s() - cpu_before_s
-        reports = [daemon.get(f"/v1/models/{each['tenant']}") for each in daemon.models()]
-        wrong, scored = (sum(each[name] for each in reports) for name in ("wrong", "scored"))
-        return Timing(records, *spent, wrong / scored)
+        return Timing(records, time.monotonic() - started, cpu_s() - cpu_before_s)
 
 
 def time_loop(broker, values, records):
@@ -90,18 +86,17 @@ def time_loop(broker, values, records):
         withheld(broker, values) as (topic, reveal),
         closing(KafkaConsumer(bootstrap_servers=broker.address, **options)) as consumer,
     ):
-        consumer.assign([TopicPartition(topic, number) for number in range(PARTITIONS)])
+        consumer.assign([TopicPartition(topic, 0)])
         consumer.poll(200)
         reveal()
-        started, cpu_before_s, learned, wrong = time.monotonic(), time.process_time(), 0, 0
+        started, cpu_before_s, learned = time.monotonic(), time.process_time(), 0
         for message in consumer:
             parsed = json.loads(message.value)
             for record in parsed if isinstance(parsed, list) else [parsed]:
                 forest, label = forests[record.pop("tenant")], record.pop("label")
-                wrong += forest.predict_one(record) != label
+                forest.predict_one(record)
                 forest.learn_one(record, label)
                 learned += 1
             if learned == records:
                 break
-        spent = time.monotonic() - started, time.process_time() - cpu_before_s
-        return Timing(records, *spent, wrong / records)
+        return Timing(records, time.monotonic() - started, time.process_time() - cpu_before_s)

@@ -9,7 +9,7 @@ from typing import Any
 
 from kafka import KafkaProducer, OffsetSpec, TopicPartition
 
-from billhook.connectors.kafka_cluster import Cluster, close_quietly
+from billhook.connectors.kafka_cluster import Cluster, Patience, close_quietly
 from billhook.connectors.kafka_mirror import BLOB, MARK, Mirror, piece_key, state_value
 from billhook.connectors.kafka_topics import pieces_of
 from billhook.connectors.kafka_transactions import Transactor
@@ -61,12 +61,13 @@ class KafkaClaim:
         self._cluster, self._mirror, self._topics = cluster, mirror, mirror.topics
         self._shard, self._log = shard, TopicPartition(mirror.topics.log, shard)
         self.log_id = f"{self._topics.described[self._topics.log].id}/{self._topics.shards}"
-        self._assembler = Assembler()
+        self._assembler, self._patience = Assembler(), Patience()
         with ExitStack() as opened:
             self._transactor = Transactor(cluster, f"{group}-shard-{shard}")
             opened.callback(self._transactor.close)
             self.write({})  # Once its mark is read back, so is all that earlier owners wrote.
-            self._consumer = cluster.consumer(max_partition_fetch_bytes=512 * 1024)
+            # The broker answers as soon as there is an entry, so a long wait delays nothing.
+            self._consumer = cluster.consumer(fetch_max_wait_ms=10_000)
             opened.callback(close_quietly, self._consumer)
             self._opened = opened.pop_all()
 
@@ -79,7 +80,7 @@ class KafkaClaim:
         if not self._consumer.assignment():
             self._consumer.assign([self._log])
             self._consumer.seek(self._log, position)
-        for message in self._consumer.poll(200).get(self._log, ()):
+        for message in self._patience.poll(self._consumer).get(self._log, ()):
             self._assembler.add(message.offset, message.key, message.value)
         end = self._consumer.position(self._log, 1000)
         if end is None or not self._assembler.between_entries:

@@ -33,6 +33,22 @@ class PartitionRecords(Fetcher.PartitionRecords):
             return False
 
 
+class Patience:
+    """Polls that last longer once nothing has come for a while, so that idling costs little."""
+
+    def __init__(self) -> None:
+        self._empty_polls = 0
+
+    @property
+    def idle(self) -> bool:
+        return self._empty_polls >= 10
+
+    def poll(self, consumer: KafkaConsumer) -> dict[TopicPartition, list[Any]]:
+        fetched = consumer.poll(1000 if self.idle else 200)
+        self._empty_polls = 0 if fetched else self._empty_polls + 1
+        return fetched
+
+
 class Cluster:
     def __init__(self, access: KafkaAccess) -> None:
         self._access = access

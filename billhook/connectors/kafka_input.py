@@ -13,7 +13,7 @@ from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 
 from billhook.connectors.kafka_batches import Message, WholeBatches, messages_of
-from billhook.connectors.kafka_cluster import Cluster, Topic, close_quietly
+from billhook.connectors.kafka_cluster import Cluster, Patience, Topic, close_quietly
 from billhook.connectors.log import Lost, Unavailable
 from billhook.connectors.state import Position, Share
 
@@ -22,7 +22,8 @@ BATCH_BYTES = 8 * 2**20
 QUEUE_MESSAGES = 1_000
 QUEUE_BYTES = 2**20
 """A partition is paused while this much of it waits to be merged."""
-POLL_MS = 200
+FETCH_WAIT_MS, IDLE_FETCH_WAIT_MS = 100, 1000
+"""One request serves all of a broker's partitions, so a wait on idle ones holds up a busy one."""
 WAY_OUT = "start once with --accept-loss to read on from the oldest message that it has"
 
 log = logging.getLogger("billhook")
@@ -63,10 +64,9 @@ class InputReader:
             partition: [] for partition in sorted(share.partitions)
         }
         self._ends: dict[TopicPartition, int] = {}
+        self._patience = Patience()
         self._consumer = cluster.consumer(
             WholeBatches,
-            # One request serves all of a broker's partitions, so a wait on idle ones holds up all.
-            fetch_max_wait_ms=100,
             max_partition_fetch_bytes=2 * 2**20,
             max_poll_records=BATCH_MESSAGES,
         )
@@ -127,9 +127,12 @@ class InputReader:
         full = {at for at, queue in self._queues.items() if _is_full(queue)}
         self._consumer.pause(*full)
         self._consumer.resume(*self._queues.keys() - full)
+        idle = self._patience.idle and not any(self._queues.values())
+        wait_ms = IDLE_FETCH_WAIT_MS if idle else FETCH_WAIT_MS
+        self._consumer._fetcher.config["fetch_max_wait_ms"] = wait_ms
         try:
             waiting = any(self._queues.values()) and not self._starved()
-            fetched = self._consumer.poll(0 if waiting else POLL_MS)
+            fetched = self._consumer.poll(0) if waiting else self._patience.poll(self._consumer)
         except (OffsetOutOfRangeError, LogTruncationError) as error:
             raise Unavailable(f"the input's offsets changed under the reader: {error}") from None
         for partition, records in fetched.items():

@@ -1,5 +1,6 @@
 """The HTTP routes. docs/http.md describes them."""
 
+from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from typing import Annotated
@@ -20,10 +21,15 @@ from billhook.daemon.intake import Full
 from billhook.daemon.keeper import Keeper
 from billhook.daemon.predictions import predict, row_to_keep
 from billhook.daemon.rows import Row
+from billhook.daemon.tenant import NotAtHand
 from billhook.errors import BadModel, BadRecord, BillhookError
 
 KEEPERS = 64
 """Predictions with an id that may wait for the log at once. They hold up none without one."""
+SMALL_BYTES = 16 * 1024
+"""One record of at most this size is answered on the event loop."""
+
+Answered = tuple[Response, list[Row]]
 
 
 class _AnyText(PathConvertor):
@@ -91,17 +97,26 @@ def _add_records(router: APIRouter, daemon: Daemon, writes: Lane) -> None:
 
         return await writes.run(request, work)
 
-    def answer(envelope: Envelope | None, explain: bool, body: bytes) -> tuple[Response, list[Row]]:
+    def answer(
+        envelope: Envelope | None, explain: bool, body: bytes, fetch: bool = True
+    ) -> Answered:
         daemon.require_kernels()
         decoded = daemon.decoder.decode(body, envelope)
         if decoded.skipped and not decoded.records and not decoded.rejected:
             raise BadRecord("the request holds no record")
-        found = predict(daemon.shards, decoded, daemon.settings.serving_budget, explain)
+        found = predict(daemon.shards, decoded, daemon.settings.serving_budget, explain, fetch)
         answers = [found[item] for item in sorted(found)]
         if decoded.single and answers[0].get("rejected"):
             raise BadRecord(answers[0]["reason"])
         rows = (row_to_keep(each, ("http", None, at), found[at]) for at, each in decoded.records)
         return json_response(answers[0] if decoded.single else answers), list(filter(None, rows))
+
+    def answer_at_once(body: bytes) -> Answered | None:
+        """Going to a thread and back means waiting twice more for a busy interpreter."""
+        if len(body) <= SMALL_BYTES and body.startswith(b"{") and b"}\n" not in body[:-1]:
+            with suppress(NotAtHand):
+                return answer(None, False, body, fetch=False)
+        return None
 
     shape = schemas.Prediction | list[schemas.Prediction]
 
@@ -110,9 +125,9 @@ def _add_records(router: APIRouter, daemon: Daemon, writes: Lane) -> None:
         """Answer a record with an object, and an array or several lines with an array."""
         # Read here, since a declared parameter would be validated on every request.
         explain = _flag(request.query_params.get("explain", "false"))
-        response, rows = await predictions.run(
-            request, partial(answer, _envelope(request), explain)
-        )
+        envelope = _envelope(request)
+        at_once = answer_at_once if envelope is None and not explain else None
+        response, rows = await predictions.run(request, partial(answer, envelope, explain), at_once)
         if rows and keepers.statistics().tasks_waiting >= 16 * KEEPERS:
             raise Full("too many predictions with an id are waiting for the log")
         if rows:

@@ -34,7 +34,13 @@ class Lane:
         self._max_mb = max_request_mb
         self._held_bytes = 0
 
-    async def run(self, request: Request, work: Callable[[bytes], T]) -> T:
+    async def run(
+        self,
+        request: Request,
+        work: Callable[[bytes], T],
+        at_once: Callable[[bytes], T | None] | None = None,
+    ) -> T:
+        """`at_once` is tried first, on the event loop, so it must be quick or else give None."""
         pieces: list[bytes] = []
         size = 0
         try:
@@ -45,6 +51,8 @@ class Lane:
                 self._held_bytes += len(piece)
                 self._check(size)
             body, pieces = b"".join(pieces), []
+            if at_once and (result := at_once(body)) is not None:
+                return result
             return await to_thread.run_sync(work, body, limiter=self._threads)
         finally:
             self._held_bytes -= size

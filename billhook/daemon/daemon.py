@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -51,6 +51,7 @@ class Daemon:
         self.decoder = Decoder(settings.layout)
         self.stopping = threading.Event()
         self.compiled = threading.Event()
+        self.on_compiled: Callable[[], None] = lambda: None
         self._cluster = Cluster(settings.access)
         self.state = _open_state(settings, self._cluster)
         # Unlike the standard library's, this count heeds both affinity and a container's quota.
@@ -86,6 +87,7 @@ class Daemon:
         if self.settings.topics:
             compile_scan()
         threadpool_limits(1)  # After compiling, which may load another BLAS.
+        self.on_compiled()
         self.compiled.set()
         if not self.stopping.is_set():
             # Joining the group any sooner would take tenants from daemons that can learn them.

@@ -38,8 +38,8 @@ SWEEP = "sweep"
 """Nothing. Its time lets old text expire in a shard that has no other entries."""
 CONTROLS = (ROLLBACK, FREEZE, RESUME, DELETE)
 
-ENTRY_ROWS = 2_000
-"""A checkpoint can fall only between entries, so none holds more rows than this."""
+ENTRY_ROWS = 500
+"""Parsing an entry holds the interpreter, and so holds up predictions. None has more rows."""
 
 Routed = tuple[int, Entry]
 

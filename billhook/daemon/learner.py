@@ -16,7 +16,7 @@ from billhook.daemon.shard import Shard
 
 REPLAY_S = 2.0
 """A checkpoint comes early once a crash would cost this much learning..."""
-WORK_PER_SAVE = 8
+WORK_PER_SAVE = 20
 """...unless learning would then take less than this many times as long as checkpoints do."""
 CATCH_UP_S = 1.0
 """How long a restored shard may replay before it counts as ready all the same."""

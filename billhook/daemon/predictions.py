@@ -20,7 +20,7 @@ Answer = dict[str, Any]
 
 
 def predict(
-    shards: Shards, decoded: Decoded, budget: Budget, reasons: bool = False
+    shards: Shards, decoded: Decoded, budget: Budget, reasons: bool = False, fetch: bool = True
 ) -> dict[int, Answer]:
     """Answer each record by its place. One that cannot be read has `rejected` set."""
     if reasons and len(decoded.records) > MAX_EXPLAINED:
@@ -33,7 +33,7 @@ def predict(
     for item, record in decoded.records:
         by_tenant[record.tenant][item] = record.features
     for name, rows in by_tenant.items():
-        served = shards.home_of(name).tenants.serve(name)
+        served = shards.home_of(name).tenants.serve(name, fetch)
         answers.update(zip(rows, _answer(served, [*rows.values()], budget, reasons), strict=True))
     return answers
 

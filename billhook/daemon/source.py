@@ -113,7 +113,7 @@ class Source:
         topics, partitions, offsets, values, headers = zip(*map(fields, run), strict=True)
         if not values[0] or not values[0].startswith(b"{"):
             return False
-        distinct = map(known_headers, headers) if any(headers) else [{}]
+        distinct = map(known_headers, set(map(tuple, headers)))
         if any(self._decoder.envelope(each) is not None for each in distinct):
             return False
         sources = map(_source_name, topics, partitions)

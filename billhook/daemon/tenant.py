@@ -26,6 +26,10 @@ ROLLBACKS_LISTED = 20
 Lenders = Callable[[], Mapping[str, Snapshot]]
 
 
+class NotAtHand(Exception):
+    """An answer would have to wait for storage."""
+
+
 class Served(NamedTuple):
     snapshot: Snapshot
     version: int
@@ -146,11 +150,16 @@ class Tenant:
                 self.rolled_back_at = (*self.rolled_back_at, self.learned)[-ROLLBACKS_LISTED:]
             self._publish()
 
-    def serve(self) -> Served:
-        """Return the latest snapshot that can be had without waiting for the learner."""
+    def serve(self, fetch: bool = True) -> Served:
+        """Return the latest snapshot that can be had without waiting for the learner.
+
+        If there is none, `fetch` says whether to load the model or to raise `NotAtHand`.
+        """
         served, self.used_at = self.served, time.monotonic()
         if served and served.version == self.version:
             return served
+        if not (fetch or served):
+            raise NotAtHand
         if not self._lock.acquire(blocking=served is None) and served:
             return served
         try:

@@ -45,16 +45,17 @@ class Tenants(dict[str, Tenant]):
         tenant = self.get(name)
         return tenant is not None and tenant.frozen
 
-    def serve(self, name: str) -> Served | None:
+    def serve(self, name: str, fetch: bool = True) -> Served | None:
         """Return a tenant's snapshot, joined to those of the tenants that it borrows from."""
         if (tenant := self.get(name)) is None:
             return None
-        served = tenant.serve()
+        served = tenant.serve(fetch)
         if served.snapshot.loans is None or not group_of(name):
             return served
         found = filter(None, map(self.get, served.snapshot.wanted_lenders()))
         # An imported model may name lenders in another group.
-        lenders = {e.name: e.serve().snapshot for e in found if owner_of(e.name) == owner_of(name)}
+        related = (each for each in found if owner_of(each.name) == owner_of(name))
+        lenders = {each.name: each.serve(fetch).snapshot for each in related}
         return served._replace(snapshot=served.snapshot.borrowing(lenders))
 
     def train(self, rows: Sequence[Row], new_writer: NewWriter) -> list[tuple[Row, str]]:

@@ -1,5 +1,6 @@
 import random
 from collections import namedtuple
+from operator import attrgetter
 
 import pytest
 from kafka import TopicPartition
@@ -63,16 +64,19 @@ def test_a_batch_is_unpacked_as_kafka_python_would(codec):
 
     rng, at = random.Random(codec), TopicPartition("t", 3)
     offsets = sorted(rng.sample(range(100_000), 200))  # With gaps, as compaction leaves.
-    data = batch_of([(n, rng.randrange(2**42), blob(), blob(), []) for n in offsets], codec)
-    expected = [("t", 3, e.offset, e.timestamp, e.key, e.value) for e in DefaultRecordBatch(data)]
+    headers = [[], [("a", None), ("é", b"")], [("trace", b"t" * 200)]]
+    sent = [(n, rng.randrange(2**42), blob(), blob(), rng.choice(headers)) for n in offsets]
+    data = batch_of(sent, codec)
+    fields = attrgetter("offset", "timestamp", "key", "value")
+    expected = [(*fields(each), each.headers) for each in DefaultRecordBatch(data)]
     for skipped in (0, 150):
         found = unpack(DefaultRecordBatch(data), at, offsets[skipped])
-        assert [each[:6] for each in found] == expected[skipped:]
+        assert [(*fields(each), list(each.headers)) for each in found] == expected[skipped:]
 
 
-def test_a_batch_with_headers_or_damage_is_left_to_kafka_python():
+def test_a_damaged_batch_is_left_to_kafka_python():
     sent, at = [(n, 0, None, b"{}", []) for n in range(9)], TopicPartition("t", 0)
     whole = batch_of(sent)
     assert len(unpack(DefaultRecordBatch(whole), at, 0)) == 9
-    for data in (batch_of([*sent, (9, 0, None, b"", [("a", b"b")])]), whole[:-1], whole + b"0"):
+    for data in (whole[:-1], whole + b"0", whole[:-1] + b"\x02"):
         assert unpack(DefaultRecordBatch(data), at, 0) is None
