@@ -19,6 +19,11 @@ _NUMBER = {
     )
     for mark, between in _GROUPING.items()
 }
+_COLUMN = {mark: re.compile(rf"(?>{number.pattern}\n)*+") for mark, number in _NUMBER.items()}
+_PLAIN = {
+    mark: str.maketrans(dict.fromkeys(between, "") | {mark: "."})
+    for mark, between in _GROUPING.items()
+}
 
 
 def with_plain_numbers(rows: Iterator[Row], columns: list[int], mark: str) -> Iterator[Row]:
@@ -27,7 +32,8 @@ def with_plain_numbers(rows: Iterator[Row], columns: list[int], mark: str) -> It
     while sample := list(islice(rows, size)):
         spelled = "".join(chain.from_iterable(cells for _, cells in sample))
         if mark == "," or any(sign in spelled for sign in _GROUPING["."]):
-            numeric = [at for at in columns if _mostly_numbers([cells[at] for _, cells in sample])]
+            untidy = [at for at in columns if not (mark and _rewrite_whole(sample, at, mark))]
+            numeric = [at for at in untidy if _mostly_numbers([cells[at] for _, cells in sample])]
             mark = mark or _decimal_mark([(n, cells[at]) for n, cells in sample for at in numeric])
             _rewrite(sample, numeric, mark or ".")
         yield from sample
@@ -57,9 +63,18 @@ def _decimal_mark(cells: list[tuple[int, str]]) -> str:
     return ""
 
 
+def _rewrite_whole(rows: list[Row], at: int, mark: str) -> bool:
+    """Rewrite a column that holds nothing but numbers, in one pass. False if it holds more."""
+    text = "\n".join([cells[at] for _, cells in rows]) + "\n"
+    if text.count("\n") != len(rows) or not _COLUMN[mark].fullmatch(text):
+        return False
+    for (_, cells), number in zip(rows, text.translate(_PLAIN[mark]).splitlines(), strict=True):
+        cells[at] = number
+    return True
+
+
 def _rewrite(rows: list[Row], columns: list[int], mark: str) -> None:
-    plain = str.maketrans(dict.fromkeys(_GROUPING[mark], "") | {mark: "."})
     for _, cells in rows:
         for at in columns:
             if _NUMBER[mark].fullmatch(cells[at].strip()):
-                cells[at] = cells[at].translate(plain)
+                cells[at] = cells[at].translate(_PLAIN[mark])
