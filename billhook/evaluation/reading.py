@@ -13,6 +13,7 @@ from billhook.connectors.jsontext import MAX_RECORD_BYTES
 from billhook.connectors.records import MAX_ID_CHARS, Layout
 from billhook.connectors.sources import Source
 from billhook.connectors.tables import Table, open_table, table_objects
+from billhook.connectors.units import UNIT_SIGNS
 from billhook.core.labels import check_label, check_weight
 from billhook.core.limits import MAX_FIELDS
 from billhook.evaluation.blocks import Block, blocks_of
@@ -20,7 +21,9 @@ from billhook.evaluation.blocks import Block, blocks_of
 _BLOCK_CHARS = 1_000_000
 _SIGNS = r"\pN\pZ\s.,'\x{2019}+\-"
 _SPREADSHEET_NUMBER = rf"^[{_SIGNS}]*[,'\x{{2019}}\xa0\x{{202f}}]\pN[{_SIGNS}eE]*$"
-"""It matches at least the cells that the general reader rewrites, such as 0,5 and 1'234."""
+_AMOUNT = rf"^[{_SIGNS}(A-Z]*[{UNIT_SIGNS}][{_SIGNS})]*$"
+_REWRITTEN = f"{_SPREADSHEET_NUMBER}|{_AMOUNT}"
+"""It matches at least the cells that the general reader rewrites, such as 0,5, 1'234 and $5."""
 
 
 def read_blocks(source: Source, shuffle_seed: int | None = None) -> Iterator[Block]:
@@ -36,7 +39,8 @@ def _record_blocks(records: Iterable[Numbered]) -> Iterator[Block]:
 def _table_blocks(source: Source) -> Iterator[Block]:
     """From the first stretch that is not tidy, the general reader takes over."""
     table, layout = open_table(source), source.layout
-    plain = source.options.decimal != "comma" and layout.wrapper == "none"
+    options = source.options
+    plain = options.decimal != "comma" and options.quotes == "csv" and layout.wrapper == "none"
     plain = plain and layout.tenant not in table.columns and len(table.columns) <= MAX_FIELDS
     tidy = _TidyReader(table, layout)
     while plain and (lines := _stretch(table.lines)):
@@ -136,6 +140,6 @@ def _all_numbers(cells: pa.ChunkedArray) -> bool:
 
 
 def _words(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    if compute.any(compute.match_substring_regex(cells, _SPREADSHEET_NUMBER)).as_py():
+    if compute.any(compute.match_substring_regex(cells, _REWRITTEN)).as_py():
         raise ValueError("a cell may be a number as spreadsheets write it")
     return compute.utf8_ltrim(cells, " ")
