@@ -15,8 +15,8 @@ import numpy as np
 from kafka import TopicPartition
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from kafka.record.util import decode_varint
-from numba import njit
 
+from billhook.compiling import compiled
 from billhook.connectors.kafka_cluster import PartitionRecords
 
 SMALLEST_BATCH = 4
@@ -35,7 +35,7 @@ class Message(NamedTuple):
     headers: Iterable[tuple[str, bytes | None]]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _scan(data: Any, at: int, found: Any) -> bool:
     """Fill in each record's column: its length, attributes, time and offset within the batch, the
     sizes of its key, value and headers, and where those three start."""

@@ -9,8 +9,8 @@ holds the size constraint.
 """
 
 import numpy as np
-from numba import njit
 
+from billhook.compiling import compiled
 from billhook.policies.arrays import Floats
 
 RANK = 8
@@ -53,7 +53,7 @@ def _price(vectors: Floats, pulls: Floats) -> Floats:
     return np.linalg.solve(vectors.T @ vectors - len(vectors) * np.eye(RANK), turning)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _sweep(
     ties: Floats,
     vectors: Floats,

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from billhook.errors import ConfigError
 from billhook.policies import checks, lowrank, reference
@@ -27,7 +28,7 @@ class Evidence:
 
     matrix: Floats
     """(n, n): one of the matrices in `objectives`."""
-    votes: Ints
+    votes: NDArray[Any]
     """(rows, n): the class that each member predicted. Only kappa and diversity read it."""
     truth: Ints
     """(rows,): the right class. Only kappa and diversity read it."""

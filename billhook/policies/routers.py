@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from numba import njit
 
+from billhook.compiling import compiled
 from billhook.policies.arrays import Floats, Ints, Table
 
 _BINS = 8
@@ -141,7 +141,7 @@ def _bins(X: Table, centre: Floats, width: Floats) -> Ints:
     return np.fmin(bins, _BINS).astype(np.int64)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _vote_nearest(X: Table, columns: Table, colours: Ints, shares: Floats) -> None:
     distances = np.empty(len(colours), dtype=np.float32)
     for row in range(len(X)):
@@ -167,7 +167,7 @@ def _vote_nearest(X: Table, columns: Table, colours: Ints, shares: Floats) -> No
             shares[row, colour] /= ties
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _posteriors(bins: Ints, priors: Floats, likelihoods: Floats, shares: Floats) -> None:
     for row in range(len(bins)):
         top, total = -np.inf, 0.0

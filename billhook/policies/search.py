@@ -1,9 +1,9 @@
 """Searches among choices of k members: by swaps, from a relaxed solution, or through them all."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from billhook.compiling import compiled
 from billhook.policies.arrays import Floats, Ints
 
 ROUNDINGS = 24
@@ -45,7 +45,7 @@ def optimum(matrix: Floats, k: int) -> Ints:
     return best
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _enumerate(matrix: Floats, best: Ints, path: Ints, costs: Floats, totals: Floats) -> None:
     """Depth first. `totals[d]` scores `path[:d]`; `costs[d]` is what each member would add."""
     n, k = len(matrix), len(best)
@@ -68,7 +68,7 @@ def _enumerate(matrix: Floats, best: Ints, path: Ints, costs: Floats, totals: Fl
             path[depth] += 1
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _descend(matrix: Floats, orders: Ints, k: int, values: Floats) -> None:
     """Improve the first k of each row of `orders` in place, and put their x'Gx in `values`."""
     n = len(matrix)

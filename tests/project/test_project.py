@@ -10,7 +10,17 @@ from packaging.utils import canonicalize_name
 from tests.programs import ROOT
 from tests.project import reference
 
-LAYERS = ["cli", "demo", "daemon", "evaluation", "connectors", "core", "policies", "errors"]
+LAYERS = [
+    "cli",
+    "demo",
+    "daemon",
+    "evaluation",
+    "connectors",
+    "core",
+    "policies",
+    "compiling",
+    "errors",
+]
 """Each may import only those after it."""
 
 
