@@ -13,9 +13,8 @@ import orjson
 
 from billhook.connectors.jsontext import MAX_RECORD_BYTES
 from billhook.connectors.records import Layout, id_of, is_empty, tenant_of, weight_of
-from billhook.core.features import check_features
 from billhook.core.labels import Label, check_label
-from billhook.core.limits import MAX_DEPTH, MAX_FIELDS
+from billhook.core.limits import MAX_DEPTH, MAX_FIELDS, check_features
 
 
 class Reserved(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from billhook.connectors.jsontext import parse_json
 from billhook.connectors.mime import MAIL_TYPE
-from billhook.core.features import check_features
 from billhook.core.labels import Label, check_label, check_weight
+from billhook.core.limits import check_features
 from billhook.errors import BadRecord, ConfigError
 
 DEFAULT_TENANT = "default"

@@ -8,17 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from billhook.core.backprop import HIDDEN
 from billhook.core.calibration import NOISES, POWERS
 from billhook.core.chunk import ANSWER, CLASS, NOT_SERVED, Chunk
+from billhook.core.committee import seats_of
 from billhook.core.ensemble import Ensemble
 from billhook.core.forest import Forest
+from billhook.core.lanes import padded
 from billhook.core.loans import OFFERS
 from billhook.core.matrix import ErrorMatrix
 from billhook.core.model import Model
-from billhook.core.neighbours import REACHES
+from billhook.core.neighbours import BLOCK, MAX_COLUMNS, REACHES
 from billhook.core.pool import Pool
 from billhook.core.roster import KINDS
 from billhook.core.scorers import NAMES
+from billhook.core.tutor import COURSES
 from billhook.core.window import REMEMBERED
 from billhook.policies.pruning import WARM_WIDTH
 
@@ -34,7 +38,7 @@ def audit(model: Model) -> None:
     _holds(not len(team.x) or team.x.shape[1] == n_columns)
     _shaped(model.history.totals, 4)
     _shaped(model.history.recent, 4)
-    _holds(len(model.history.by_class) == 3)
+    _holds(len(model.history.by_class) == 3 and model.history.seen.ndim == 1)
     if loans := model.loans:
         _shaped(loans.weights, 1 + len(OFFERS) * len(loans.lenders))
         _matrix(loans.matrix, len(loans.weights), n_classes)
@@ -83,7 +87,7 @@ def _ensemble(ensemble: Ensemble, n_columns: int, n_classes: int) -> None:
     for array in (scale.centre, scale.factor, ensemble.importance):
         _shaped(array, n_columns)
     _shaped(ensemble.calibration.losses, len(POWERS), len(NOISES))
-    _below(ensemble.balance.y, n_classes)
+    _below(ensemble.rehearsal.y, n_classes)
     _records(ensemble.pool, n_classes)
     if n_classes:
         _forest(ensemble.pool.forest, n_columns, n_classes)
@@ -92,8 +96,8 @@ def _ensemble(ensemble: Ensemble, n_columns: int, n_classes: int) -> None:
 
 def _records(pool: Pool, n_classes: int) -> None:
     roster = pool.roster
-    ids = np.concatenate([group.ids for group in pool.groups()])
-    _holds(np.array_equal(np.unique(ids), roster.ids) and len(ids) == len(roster))
+    _holds(np.array_equal(np.sort(seats_of(pool.groups())), np.arange(len(roster))))
+    _holds(sorted(pool.trees) == np.flatnonzero(roster.recipes >= 0).tolist())
     _holds(all(len(column) == len(roster) for column in vars(roster).values()))
     _below(roster.ids, pool.next_id)
     _below(roster.kinds, len(KINDS))
@@ -111,9 +115,10 @@ def _matrix(matrix: ErrorMatrix, n_members: int, n_classes: int) -> None:
 def _forest(forest: Forest, n_columns: int, n_classes: int) -> None:
     _shaped(forest.leaves, len(forest.nodes) // 2, n_classes)
     for array in (forest.rates, forest.starts, forest.sizes):
-        _shaped(array, len(forest.ids))
+        _shaped(array, len(forest.seats))
     _below(forest.sizes, len(forest.leaves) + 1, start=1)
-    _below(forest.starts, len(forest.leaves) - forest.sizes + 1)
+    _below(forest.starts, forest.used - forest.sizes + 1)
+    _holds(0 <= forest.used <= len(forest.leaves))
     for start, size in zip(forest.starts, forest.sizes, strict=True):
         nodes = forest.nodes[2 * start : 2 * (start + size) - 1]
         inner = nodes["column"] >= 0
@@ -123,25 +128,25 @@ def _forest(forest: Forest, n_columns: int, n_classes: int) -> None:
 
 
 def _online_members(pool: Pool, n_columns: int, n_classes: int) -> None:
-    for net in pool.nets:
-        n_hidden = net.inner.shape[1]
-        _shaped(net.ids, 1)
-        _shaped(net.inner, 1 + n_columns, n_hidden)
-        _shaped(net.outer, n_classes, n_hidden + 1 + n_columns)
-        _shaped(net.noise, n_classes)
-        _shaped(net.scale.centre, n_columns)
-        _shaped(net.scale.factor, n_columns)
+    if nets := pool.nets:
+        n_nets = len(nets.seats)
+        _holds(len(COURSES) <= n_nets == len(nets.rates) == len(nets.depths))
+        _shaped(nets.inner, n_nets, 1 + n_columns, HIDDEN)
+        _shaped(nets.outer, n_nets, n_classes, HIDDEN + padded(n_columns))
+        _shaped(nets.scales, n_nets, 2, padded(n_columns))
+        _shaped(nets.classes, n_nets, 2, n_classes)
     if near := pool.neighbours:
-        _shaped(near.ids, len(REACHES))
+        _shaped(near.seats, len(REACHES))
         _below(near.columns, n_columns)
         _below(near.y, n_classes)
-        _shaped(near.metric, 3, len(near.columns))
-        _shaped(near.points, -(-len(near.columns) // 4) * 4 + 1, len(near.y))
+        _shaped(near.metric, 3, MAX_COLUMNS)
+        _shaped(near.points, len(near.y) // BLOCK, len(near.columns) + 1, BLOCK)
+        _holds(len(near.columns) <= MAX_COLUMNS and len(near.y) % BLOCK == 0)
         _holds(0 <= near.held <= len(near.y) == len(near.w))
     if scorers := pool.scorers:
         n_slots = len(scorers.keys)
         _holds(n_slots >= 4 and n_slots.bit_count() == 1)
-        _shaped(scorers.ids, len(NAMES))
+        _shaped(scorers.seats, len(NAMES))
         _shaped(scorers.cells, n_slots, 2 * n_classes)
         _shaped(scorers.classes, 3, n_classes)
         _shaped(scorers.sharpness, 1)

@@ -6,6 +6,7 @@ key means the same in every model.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,15 @@ from billhook.core.kernel import Floats, Ints, Keys, kernel, scramble
 NUMBER, VALUE, WORD, GRAM = 0, 1, 2, 3
 """The kinds of key, held in its two lowest bits: a numeric field, a whole short string (a category
 or a tag), a word of a text, and any other piece of text. The first three may earn a column."""
+
+
+@lru_cache(maxsize=4)
+def in_order(n_rows: int) -> Ints:
+    """Return 0, 1, 2 and so on. Callers share the array."""
+    return np.arange(n_rows)
+
+
+NO_LABELS, NO_WEIGHTS = np.zeros(0, np.int64), np.zeros(0, np.float32)
 
 
 @dataclass

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from billhook.core.batch import Rows
+from billhook.core.chunk import ORIGIN, Chunk
 from billhook.core.committee import Committee
 from billhook.core.kernel import Doubles, Floats, Ints
 from billhook.core.starts import Starts
@@ -38,12 +39,12 @@ class Bench:
         """Return the specialist that has most say on the first row."""
         return self.committees[self.router.shares(rows.x)[0].argmax() if self.router else 0]
 
-    def follow(self, rows: Rows, y: Ints, w: Floats, origins: Ints) -> None:
+    def follow(self, rows: Rows, y: Ints, w: Floats, chunk: Chunk) -> None:
         """Learn rows of the unfinished chunk, each where it starts."""
         if self.router is None:
             self.committees[0].panel.follow(rows, y, w)
             return
-        colours = self.starts.colours(rows.x, origins)
+        colours = self.starts.colours(rows.x, chunk.column(ORIGIN))
         for colour in np.unique(colours):
             mine = np.flatnonzero(colours == colour)
             self.committees[colour].panel.follow(rows.take(mine), y[mine], w[mine])

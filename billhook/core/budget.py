@@ -8,7 +8,7 @@ import numpy as np
 from billhook.core.calibration import restated
 from billhook.core.kernel import Doubles
 from billhook.core.report import BudgetReport
-from billhook.errors import ConfigError
+from billhook.core.settings import Budget
 
 KEPT_ROWS = 10_000
 """Answers kept, shared among the classes. It is also what counts as recent."""
@@ -18,22 +18,6 @@ LOSSES = 5
 
 _PIECES = 32
 _CLASS, _CHANCE, _WRONG, _SERVED, _LEARNED = range(5)
-
-
-@dataclass(frozen=True)
-class Budget:
-    """It changes which label is answered, and nothing that is learned."""
-
-    max_false_positives: float = field(
-        default=0.0,
-        metadata={"help": "largest share of good records to give another label; 0 for no limit"},
-    )
-    good_label: str = field(default="ham", metadata={"help": "the label of a good record"})
-
-    def __post_init__(self) -> None:
-        share = self.max_false_positives
-        if not isinstance(share, int | float) or not (share == 0 or 0.0002 <= share <= 0.5):
-            raise ConfigError(f"max_false_positives={share!r} must be 0, or from 0.0002 to 0.5")
 
 
 @dataclass
@@ -46,12 +30,10 @@ class Answers:
     def __post_init__(self) -> None:
         self._cutoffs: dict[tuple[int, float], float] = {}
 
-    def plus(self, facts: Doubles, learned: int) -> "Answers":
+    def plus(self, facts: Doubles) -> "Answers":
         """A row of `facts` is a class, the probability that it was given, whether the answer was
-        wrong, and whether that answer was really served."""
-        new = np.empty((len(facts), 5))
-        new[:, :_LEARNED], new[:, _LEARNED] = facts, learned
-        pieces, n_rows = [*self.pieces, new], self.n_rows + len(new)
+        wrong, whether that answer was really served, and the labels learned by then."""
+        pieces, n_rows = [*self.pieces, facts], self.n_rows + len(facts)
         if len(pieces) < _PIECES and n_rows <= 1.3 * KEPT_ROWS:
             return Answers(pieces, n_rows)
         rows = np.concatenate(pieces)

@@ -5,14 +5,18 @@ confidence, which a share spread evenly over the classes gives.
 """
 
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 
-from billhook.core.kernel import Doubles, Floats, Ints, kernel
+from billhook.core.kernel import Doubles, Floats, Ints, exp, kernel, widened
+from billhook.core.lanes import WIDTH, load, spread, store
 
 POWERS = 1.25 ** np.arange(-3, 7)
 NOISES = np.array([0, 0.01, 0.04, 0.1, 0.18])
 MEMORY_ROWS = 8_000
+_POWER_LANES = widened(POWERS.astype(np.float32), WIDTH)
+_CHOICES = [np.array(pair) for pair in product(POWERS, NOISES)]
 UNCALIBRATED = np.array([1.0, 0.0])
 
 
@@ -26,8 +30,8 @@ class Calibration:
     """The recent log loss of each power with each noise. It starts in favour of doing nothing."""
 
     def best(self) -> Doubles:
-        power, noise = divmod(int(self.losses.argmin()), len(NOISES))
-        return np.array([POWERS[power], NOISES[noise]])
+        """Return a power and a noise. Equal ones are the same object."""
+        return _CHOICES[self.losses.argmin()]
 
     def follow(self, p: Doubles, y: Ints, w: Floats) -> None:
         """`p` is the uncalibrated answers that rows got before they were learned."""
@@ -47,21 +51,22 @@ def restated(chances: Doubles, old: Doubles, new: Doubles, n_classes: int) -> Do
 @kernel
 def _add_losses(losses: Doubles, p: Doubles, y: Ints, w: Floats) -> None:
     n_rows, n_classes = p.shape
-    odds, chances = np.empty(n_classes), np.ones((len(POWERS), len(NOISES)))
-    for i in range(len(POWERS)):
-        for j in range(len(NOISES)):
-            losses[i, j] *= np.exp(-n_rows / MEMORY_ROWS)
-    for r in range(n_rows):
-        for c in range(n_classes):
-            odds[c] = np.log(p[r, c] / p[r, y[r]])
-        # Logarithms are dear, so rows of one weight are multiplied together, a few at a time.
-        is_last = r + 1 == n_rows or w[r + 1] != w[r] or r % 8 == 7
+    totals, chances = np.empty(WIDTH, np.float32), np.empty((len(NOISES), len(POWERS)))
+    for j in range(len(NOISES)):
         for i in range(len(POWERS)):
-            total = 0.0
-            for c in range(n_classes):
-                total += 1.0 if c == y[r] else np.exp(POWERS[i] * odds[c])
+            losses[i, j] *= np.exp(-n_rows / MEMORY_ROWS)
+            chances[j, i] = 1
+    for r in range(n_rows):
+        total = spread(0.0, WIDTH)
+        for c in range(n_classes):
+            total += exp(load(_POWER_LANES, 0, WIDTH) * np.log(np.float32(p[r, c] / p[r, y[r]])))
+        store(totals, 0, 1 / total)
+        for j in range(len(NOISES)):
+            for i in range(len(POWERS)):
+                chances[j, i] *= (1 - NOISES[j]) * totals[i] + NOISES[j] / n_classes
+        # Logarithms are dear, so rows of one weight are multiplied together, a few at a time.
+        if r + 1 == n_rows or w[r + 1] != w[r] or r % 16 == 15:
             for j in range(len(NOISES)):
-                chances[i, j] *= (1 - NOISES[j]) / total + NOISES[j] / n_classes
-                if is_last:
-                    losses[i, j] -= w[r] * np.log(chances[i, j])
-                    chances[i, j] = 1
+                for i in range(len(POWERS)):
+                    losses[i, j] -= w[r] * np.log(chances[j, i])
+                    chances[j, i] = 1

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from billhook.core.batch import GRAM, NUMBER, VALUE, WORD, Batch, row_of_each
-from billhook.core.kernel import Doubles, Ints, Keys, widened
+from billhook.core.batch import GRAM, NUMBER, VALUE, WORD, Batch
+from billhook.core.kernel import Doubles, Ints, Keys, kernel, widened
 from billhook.core.schema import SCORE, Schema
 
 ROOM = {NUMBER: 1_024, VALUE: 256, WORD: 96}
@@ -32,7 +32,7 @@ class Census:
     def revise(self, schema: Schema, batch: Batch, y: Ints, young: bool) -> tuple[Schema, Ints]:
         """Count a chunk. Return the schema to use from now on, and the columns that it renamed."""
         before = schema
-        if (schema.keys & 3 == NUMBER).sum() < FREE_NUMBERS:
+        if schema.n_numbers < FREE_NUMBERS:
             schema = _with_first_numbers(schema, batch)
         self._count(schema, batch, y)
         if young or len(self.classes) >= COUNT_ROWS:
@@ -45,13 +45,12 @@ class Census:
         self.classes = np.concatenate([self.classes, y])
         seen = []
         if len(batch.tokens):
-            named = batch.tokens & 3 != GRAM
-            classes = y[row_of_each(batch.token_starts)[named]]
-            seen.append(batch.tokens[named].astype(np.int64) << 16 | classes)
-        if (schema.keys & 3 == NUMBER).sum() >= FREE_NUMBERS:
-            seen.append(batch.fields[batch.numbers != 0].astype(np.int64) << 16)
+            sightings = np.empty(len(batch.tokens) + 1, np.int64)
+            seen.append(sightings[: _sight(batch.token_starts, batch.tokens, y, sightings)])
+        if schema.n_numbers >= FREE_NUMBERS:
+            seen.append(np.sort(batch.fields[batch.numbers != 0]).astype(np.int64) << 16)
         if seen:
-            self.sightings.append(np.sort(np.concatenate(seen)))
+            self.sightings.append(np.concatenate(seen))
 
     def _elect(self, schema: Schema) -> Schema:
         self.worth = widened(self.worth, len(schema)) * FADE
@@ -81,13 +80,23 @@ class Census:
         return np.concatenate([len(schema) + np.arange(added), weakest[beaten]])
 
 
+@kernel
+def _sight(starts: Ints, tokens: Keys, y: Ints, sightings: Ints) -> int:
+    n = 0
+    for r in range(len(y)):
+        for token in tokens[starts[r] : starts[r + 1]]:
+            sightings[np.uint64(n)] = np.int64(token) << 16 | y[r]
+            n += token & 3 != GRAM
+    return n
+
+
 def _with_first_numbers(schema: Schema, batch: Batch) -> Schema:
     # A field that is always zero or missing tells nothing, and costs nothing this way.
-    fresh = batch.fields[(schema.columns_of(batch.fields) < 0) & (batch.numbers != 0)]
-    if not len(fresh):
+    strays = (schema.columns_of(batch.fields) < 0).nonzero()[0]
+    if not len(strays) or not len(fresh := batch.fields[strays[batch.numbers[strays] != 0]]):
         return schema
     keys, counts = np.unique(fresh, return_counts=True)
-    room = FREE_NUMBERS - (schema.keys & 3 == NUMBER).sum()
+    room = FREE_NUMBERS - schema.n_numbers
     keys = keys[np.argsort(-counts, kind="stable")[:room]]
     return schema.with_keys(len(schema) + np.arange(len(keys)), keys)
 
@@ -104,8 +113,8 @@ def with_scores(schema: Schema, n_classes: int) -> Schema:
 def _tally(sightings: Ints, classes: Ints) -> tuple[Keys, Ints, Doubles]:
     """Return each distinct key, its count and its worth."""
     pairs, hits = np.unique(sightings, return_counts=True)
-    keys, firsts = np.unique(pairs >> 16, return_index=True)
-    counts = np.add.reduceat(hits, firsts)
+    firsts = np.flatnonzero(np.diff(pairs >> 16, prepend=-1))
+    keys, counts = pairs[firsts] >> 16, np.add.reduceat(hits, firsts)
     # A word's worth is the fall in Gini impurity from splitting the rows on it.
     n_rows, sizes = len(classes), np.bincount(classes).astype(np.float64)
     inside = np.add.reduceat(hits * hits, firsts)

@@ -41,7 +41,7 @@ class Chunk:
         return self.notes[:, note].astype(np.int64)
 
     def slice(self, first: int, stop: int) -> "Chunk":
-        if stop - first == len(self):
+        if stop - first == len(self.notes):
             return self
         return Chunk(self.batch.slice(first, stop), self.notes[first:stop].copy())
 

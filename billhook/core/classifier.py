@@ -23,6 +23,7 @@ from billhook.core.intake import admit
 from billhook.core.kernel import Doubles
 from billhook.core.labels import Label
 from billhook.core.model import Model
+from billhook.core.recall import Recall
 from billhook.core.report import Anatomy, Observer, Refusal, Report
 from billhook.core.settings import ModelSettings
 from billhook.core.snapshot import Snapshot
@@ -49,14 +50,17 @@ class Classifier(base.Classifier):
 
     def __init__(
         self,
-        seed: int = 0,
+        seed: int | None = 0,
         preset: str = "default",
         max_false_positives: float = 0.0,
         good_label: Label = "ham",
         **options: Any,
     ) -> None:
         self.seed, self.preset, self.options = seed, preset, options
-        self._model = Model.new(ModelSettings.of(preset, seed=seed, **options))
+        self._model = Model.new(
+            ModelSettings.of(preset, seed=0 if seed is None else seed, **options)
+        )
+        self._recall = Recall()
         self.set_budget(max_false_positives, good_label)
 
     def set_budget(self, max_false_positives: float, good_label: Label = "ham") -> None:
@@ -90,6 +94,7 @@ class Classifier(base.Classifier):
     def learn_many(self, X: pd.DataFrame, y: Any, w: Any = None) -> None:
         """Learn each row. If some cannot be, learn the rest and then raise `BadRecord`."""
         labels = _listed("y", y, len(X))
+        _check_order(X, y=y, w=w)
         weights = None if w is None else _listed("w", [w] * len(X) if np.isscalar(w) else w, len(X))
         refusals, first = [], 0
         for piece in frame_pieces(X, as_records=bool(self.settings.specialist_field)):
@@ -142,29 +147,37 @@ class Classifier(base.Classifier):
         pasts: Sequence[Past | None] | None = None,
         observer: Observer | None = None,
     ) -> list[Refusal]:
+        if not (isinstance(features, Batch) or self._model.settings.specialist_field):
+            features = self._recall.take(features) or features
         chunk, refusals = admit(self._model, features, labels, weights, pasts)
         self._model.learn(chunk, observer or _UNOBSERVED)
         return refusals
 
     def probabilities(self, features: Sequence[Features]) -> Doubles:
         """Return (records, classes), with the columns in the order of `classes`."""
-        return self._live().probabilities(features)
+        return self._live().probabilities(features, self._recall.encode)
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
         live = self._live()
-        return dict(zip(live.classes, live.probabilities([x])[0].tolist(), strict=True))
+        return dict(
+            zip(live.classes, live.probabilities([x], self._recall.encode)[0].tolist(), strict=True)
+        )
 
     def predict_one(self, x: Features, **kwargs: Any) -> Any:
         """Return the likeliest label that the budget allows, or None until there can be one."""
         live = self._live()
-        return (*live.classes, None)[live.decide(live.probabilities([x]), self._model.budget)[0]]
+        return (*live.classes, None)[
+            live.decide(live.probabilities([x], self._recall.encode), self._model.budget)[0]
+        ]
 
     def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(self._live().frame(X), index=X.index, columns=list(self.classes))
+        return pd.DataFrame(
+            self._live().frame(X, self._recall.encode), index=X.index, columns=list(self.classes)
+        )
 
     def predict_many(self, X: pd.DataFrame) -> pd.Series:
         live = self._live()
-        best = live.decide(live.frame(X), self._model.budget)
+        best = live.decide(live.frame(X, self._recall.encode), self._model.budget)
         labels = (None,) if live.abstention else live.classes
         alike = len({type(label) for label in labels}) == 1 and not isinstance(labels[0], str)
         return pd.Series(np.array(labels, None if alike else object)[best], index=X.index)
@@ -172,7 +185,11 @@ class Classifier(base.Classifier):
     def explain(self, x: Features) -> Explanation:
         """Return the words and fields that weighed most for the label, and how the voters split."""
         live = self._live()
-        return explain(live, x, live.decide(live.probabilities([x]), self._model.budget)[0])
+        return explain(
+            live,
+            x,
+            live.decide(live.probabilities([x], self._recall.encode), self._model.budget)[0],
+        )
 
     def snapshot(self) -> Snapshot:
         """Return an answering copy that never changes, for use on any thread.
@@ -228,6 +245,8 @@ class Classifier(base.Classifier):
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
         finally:
             draft.unlink(missing_ok=True)
 
@@ -236,16 +255,28 @@ class Classifier(base.Classifier):
         return cls.from_bytes(Path(path).read_bytes())
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_model": self.to_bytes()}
+        return self.__dict__ | {"_model": self.to_bytes(), "_recall": Recall()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _model=storage.parse(state["_model"]))
 
 
 def _listed(name: str, values: Any, n_rows: int) -> list[Any]:
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        values = values.iloc[:, 0]
+    if getattr(values, "shape", ())[1:] == (1,):
+        values = np.asarray(values)[:, 0]
     listed = values.tolist() if hasattr(values, "tolist") else list(values)
     if len(listed) != n_rows:
         raise ValueError(f"{name} has {len(listed):,} values for {n_rows:,} rows")
     return listed
+
+
+def _check_order(X: Any, **others: Any) -> None:
+    """Rows are paired by place. If the indexes would pair them otherwise, either may be meant."""
+    for name, other in others.items():
+        if isinstance(X, pd.DataFrame) and isinstance(other, pd.Series | pd.DataFrame):
+            mine, theirs = X.index, other.index
+            if not mine.equals(theirs) and set(mine) == set(theirs):
+                raise ValueError(
+                    f"{name} has the index of X in another order; pass {name}.loc[X.index] to pair "
+                    f"rows by index, or {name}.to_numpy() to pair them by place"
+                )

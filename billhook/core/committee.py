@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
@@ -14,6 +15,10 @@ from billhook.core.scoring import Lesson
 from billhook.core.vote import combine
 
 
+def seats_of(groups: Sequence[Group]) -> Ints:
+    return np.concatenate([group.seats for group in groups])
+
+
 @dataclass
 class Panel:
     """Groups that answer side by side. Scorers, if any, are first: the others read their scores."""
@@ -22,19 +27,18 @@ class Panel:
     score_columns: Ints
     n_classes: int
 
-    def ids(self) -> Ints:
-        return np.concatenate([group.ids for group in self.groups])
+    def __post_init__(self) -> None:
+        self._stops = list(accumulate([len(group.seats) for group in self.groups], initial=0))
 
-    def answers(self, rows: Rows) -> Floats:
-        """Return (members, rows, classes), and fill the score columns of `rows`."""
-        sizes = [len(group.ids) for group in self.groups]
-        out = np.empty((sum(sizes), len(rows), self.n_classes), np.float32)
-        first = 0
-        for group, size in zip(self.groups, sizes, strict=True):
-            group.predict(rows, out[first : first + size])
-            if isinstance(group, Scorers):
-                self._fill_scores(rows, out[first : first + size])
-            first += size
+    def answers(self, rows: Rows, n_spare: int = 0) -> Floats:
+        """Return (members, rows, classes), with room for `n_spare` more members at the end, and
+        fill the score columns of `rows`."""
+        stops = self._stops
+        out = np.empty((stops[-1] + n_spare, len(rows.x), self.n_classes), np.float32)
+        for place, group in enumerate(self.groups):
+            group.predict(rows, mine := out[stops[place] : stops[place + 1]])
+            if type(group) is Scorers:
+                self._fill_scores(rows, mine)
         return out
 
     def follow(self, rows: Rows, y: Ints, w: Floats) -> None:
@@ -70,7 +74,7 @@ class Committee:
     majority: bool
 
     def probabilities(self, rows: Rows) -> Doubles:
-        return combine(self.panel.answers(rows), self.weights, self.calibration, self.majority)
+        return combine(self.panel.answers(rows), self.weights, self.calibration, self.majority)[0]
 
     def by_kind(self, rows: Rows, kinds: Sequence[str]) -> Doubles:
         """Return (kinds, rows, classes). For a kind with no voters, it is the whole vote."""
@@ -82,7 +86,7 @@ class Committee:
                 else 0 * self.weights
             )
             weights = mine / mine.sum() if mine.any() else self.weights
-            votes.append(combine(answers, weights, self.calibration, self.majority))
+            votes.append(combine(answers, weights, self.calibration, self.majority)[0])
         return np.stack(votes)
 
     def copy(self) -> "Committee":

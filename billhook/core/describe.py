@@ -30,7 +30,7 @@ def describe(model: Model, budget: Budget) -> Report:
         budget=model.answers.report(budget, good, model.closed_rows)
         if budget.max_false_positives
         else None,
-        one_sided=any(ensemble.balance.doubt for ensemble in ensembles),
+        one_sided=bool(model.balance.doubt),
         drifts=history.drifts,
         drifted_at=tuple(history.drifted_at),
         prunes=sum(ensemble.prunes for ensemble in ensembles),
@@ -47,14 +47,16 @@ def describe(model: Model, budget: Budget) -> Report:
 
 def dissect(ensemble: Ensemble) -> Anatomy:
     roster, matrix = ensemble.pool.roster, ensemble.pool.matrix
-    wrong, shares = matrix.votes != matrix.truth, matrix.weights / (matrix.weights.sum() or 1)
+    by_id = roster.ids.argsort()
+    wrong = matrix.votes[by_id] != matrix.truth
+    shares = matrix.weights / (matrix.weights.sum() or 1)
     shared = np.einsum("ir,jr->ij", wrong * shares, wrong)
     return Anatomy(
         learned=ensemble.learned,
         lives=ensemble.timeline.lives(roster, ensemble.learned),
         prunes=ensemble.timeline.prunes(),
-        ids=tuple(roster.ids.tolist()),
-        voters=tuple(roster.ids[roster.voting].tolist()),
+        ids=tuple(roster.ids[by_id].tolist()),
+        voters=tuple(sorted(roster.ids[roster.voting].tolist())),
         shared_errors=tuple(map(tuple, shared.round(4).tolist())),
     )
 
@@ -75,7 +77,7 @@ def _classes(model: Model) -> Iterator[ClassScore]:
 
 def _members(ensemble: Ensemble, specialist: int) -> Iterator[Member]:
     roster, errors = ensemble.pool.roster, ensemble.pool.matrix.error_rates()
-    for place in range(len(roster) if ensemble.learned else 0):
+    for place in roster.ids.argsort() if ensemble.learned else ():
         resting = "dormant" if roster.dormant[place] else "waiting"
         yield Member(
             id=int(roster.ids[place]),

@@ -12,19 +12,21 @@ NOVELTY = 1.2
 
 def bank(pool: Pool, room: int, born: int) -> None:
     """Copy the best tree and the best net if they know something new. Keep `room` of each."""
+    roster, products = pool.roster, pool.matrix.objective("residual")
+    losses = products.diagonal()
     for kind in map(KINDS.index, ("tree", "net")):
-        roster, products = pool.roster, pool.matrix.objective("residual")
-        losses = products.diagonal()
-        awake = np.flatnonzero((roster.kinds == kind) & ~roster.dormant & (roster.born < born))
-        asleep = np.flatnonzero((roster.kinds == kind) & roster.dormant)
+        mine = (roster.kinds == kind)[: len(losses)] & (roster.born < born)[: len(losses)]
+        asleep = mine & roster.dormant[: len(losses)]
+        awake, asleep = (mine ^ asleep).nonzero()[0], asleep.nonzero()[0]
         if not len(awake) or not room:
             continue
         best = int(awake[losses[awake].argmin()])
         if losses[asleep].min(initial=np.inf) > NOVELTY * losses[best] + 1e-3:
-            pool.freeze_copy(best, born)
+            seat = None
             if len(asleep) >= room:
-                rivals = np.append(asleep, best)
-                pool.retire(rivals[[_most_redundant(products[np.ix_(rivals, rivals)])]])
+                rivals = np.append(asleep[roster.ids[asleep].argsort()], best)
+                seat = int(rivals[_most_redundant(products[np.ix_(rivals, rivals)])])
+            pool.freeze_copy(best, born, seat)
 
 
 def _most_redundant(products: Doubles) -> int:

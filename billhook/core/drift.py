@@ -7,6 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from river.drift import ADWIN
 
+BLOCK = 8
+"""ADWIN is told the errors of this many rows at a time. Its test on their sums is the same."""
+
 MAX_INPUTS = 8_192
 QUIET_ROWS = 1_000
 """A rise this soon after the last one is the same drift, still unfolding."""
@@ -20,24 +23,28 @@ class DriftWatch:
     since_rise: int = QUIET_ROWS
 
     def __post_init__(self) -> None:
-        self._adwin = ADWIN()
-        deque(map(self._adwin.update, self.inputs.tolist()), maxlen=0)
-        self._width = self._adwin.width
+        self._adwin, self._told = ADWIN(clock=32 // BLOCK, min_window_length=1, grace_period=2), 0
+        self._tell()
 
     def watch(self, wrong: NDArray[np.bool_]) -> tuple[int, bool]:
         """Take a chunk's errors. Return how many rows ago error rose (0 if it did not), and
         whether that rise is a new drift."""
-        adwin = self._adwin
         self.inputs = np.concatenate([self.inputs, wrong])
         self.since_rise += len(wrong)
-        deque(map(adwin.update, wrong.tolist()), maxlen=0)
-        # ADWIN drops inputs only when it finds a change.
-        if adwin.width < self._width + len(wrong):
+        if self._tell():
             return self._changed()
-        self._width += len(wrong)
         if len(self.inputs) > MAX_INPUTS:
             self._restart(self.inputs[-MAX_INPUTS // 2 :])
         return 0, False
+
+    def _tell(self) -> bool:
+        """Give ADWIN the whole blocks that it has not had. Return whether it found a change."""
+        first, self._told = self._told, len(self.inputs) // BLOCK * BLOCK
+        sums = self.inputs[first : self._told].reshape(-1, BLOCK).sum(axis=1).tolist()
+        expected = self._adwin.width + len(sums)
+        deque(map(self._adwin.update, sums), maxlen=0)
+        # ADWIN drops inputs only when it finds a change.
+        return self._adwin.width < expected
 
     def _changed(self) -> tuple[int, bool]:
         # ADWIN drops old rows only until the rest agree, so find the likeliest point of change.

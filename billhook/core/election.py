@@ -37,7 +37,7 @@ def prune(pool: Pool, settings: ModelSettings, seed: int) -> float | None:
     roster, matrix = pool.roster, pool.matrix
     with one_thread():
         objective = matrix.objective(settings.objective)
-        evidence = Evidence(objective, matrix.votes.T.astype(np.int64), matrix.truth, roster.ids)
+        evidence = Evidence(objective, matrix.votes.T, matrix.truth, roster.ids)
         choice = choose(
             settings.policy,
             evidence,
@@ -62,7 +62,7 @@ def defer_to_scorers(pool: Pool, share: float) -> None:
     """Give the scorers `share` of the vote. On one-sided labels the matrix would elect whoever
     says that one class, and only the scorers rehearse the others."""
     if pool.scorers:
-        roster, places = pool.roster, pool.roster.places(pool.scorers.ids)
+        roster, places = pool.roster, pool.scorers.seats
         roster.weights *= 1 - share
         roster.weights[places] += share * np.array([0.75, 0.25])
         roster.voting[places] = True

@@ -1,6 +1,7 @@
 """One pruned ensemble, and what it does with each chunk."""
 
 from dataclasses import dataclass, field
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +9,14 @@ import numpy as np
 from billhook.core import dormancy, election, nursery, tutor
 from billhook.core.balance import Balance
 from billhook.core.batch import Examples, Rows
-from billhook.core.calibration import UNCALIBRATED, Calibration
-from billhook.core.committee import Committee, Panel
+from billhook.core.calibration import Calibration
+from billhook.core.committee import Committee, Panel, seats_of
 from billhook.core.drift import DriftWatch
 from billhook.core.kernel import Doubles, Floats, Ints, widened
 from billhook.core.matrix import ErrorMatrix
 from billhook.core.neighbours import REACHES, Neighbours
-from billhook.core.net import Net
 from billhook.core.pool import Pool
+from billhook.core.rehearsal import Rehearsal
 from billhook.core.report import Observer
 from billhook.core.scale import Scale
 from billhook.core.scorers import NAMES, Scorers
@@ -24,10 +25,6 @@ from billhook.core.settings import ModelSettings
 from billhook.core.timeline import Timeline
 from billhook.core.vote import combine, unpruned
 from billhook.core.window import Window
-
-PROMPT = np.float32(0.04)
-"""Members are judged as they stood before a chunk, as if labels came late. A tree gets this much
-of the credit for what it would gain if they came at once."""
 
 DISCOUNT = 0.3
 """What the error matrix's rows from before a drift are then worth."""
@@ -50,7 +47,7 @@ class Ensemble:
     window: Window
     pool: Pool
     watch: DriftWatch = field(default_factory=DriftWatch)
-    balance: Balance = field(default_factory=Balance)
+    rehearsal: Rehearsal = field(default_factory=Rehearsal)
     timeline: Timeline = field(default_factory=Timeline)
     scale: Scale = field(default_factory=Scale)
     importance: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
@@ -66,13 +63,10 @@ class Ensemble:
 
     @classmethod
     def new(cls, settings: ModelSettings) -> "Ensemble":
-        pool = Pool(ErrorMatrix(settings.matrix_rows))
+        pool = Pool(settings.pool_size, ErrorMatrix(settings.matrix_rows))
         if settings.members == "mixed":
             pool.neighbours = Neighbours(pool.enrol(["neighbours"] * len(REACHES), 0))
-            for course in tutor.COURSES:
-                pool.nets.append(
-                    Net.new(pool.enrol([course.kind], 0)[0], course.n_hidden, course.rate)
-                )
+            pool.nets = tutor.new_nets(pool.enrol([course.kind for course in tutor.COURSES], 0))
         return cls(settings, Window(settings.window_rows), pool)
 
     def prepare(self, n_columns: int, n_classes: int, score_columns: Ints, renamed: Ints) -> None:
@@ -91,10 +85,10 @@ class Ensemble:
 
     def committee(self) -> Committee:
         """Return the voters. They share their state with the pool until they are copied."""
-        panel, roster = self._panel(voters_only=True), self.pool.roster
-        places = roster.places(panel.ids())
+        groups, roster = self.pool.voting_groups(), self.pool.roster
+        places = seats_of(groups)
         return Committee(
-            panel,
+            Panel(groups, self.score_columns, len(self.window.latest)),
             roster.weights[places],
             roster.kinds[places],
             self.calibration.best(),
@@ -104,136 +98,116 @@ class Ensemble:
     def recent_error(self) -> float | None:
         return float(self.watch.inputs[-1_000:].mean()) if len(self.watch.inputs) else None
 
-    def learn(self, examples: Examples, rng: np.random.Generator, observer: Observer) -> Outcome:
+    def learn(
+        self, examples: Examples, balance: Balance, dice: Random, observer: Observer
+    ) -> Outcome:
         rows, y, w, _ = examples
         self.learned, self.chunks = self.learned + len(y), self.chunks + 1
-        if self.balance.words or len(rows.tokens):
-            self.balance.watch(
-                rows, y, self.pool.matrix.truth, self.learned, len(self.window.latest)
-            )
         # Scoring comes first: the matrix holds only answers to rows that members had not seen.
-        p, pool_answers = self._score(rows, y, w)
+        p, pool_answers = self._score(rows, y, w, balance)
         rose_rows, drifted = self.watch.watch(p.argmax(axis=1) != y)
         if rose_rows:
             self.concept_start = self.learned - rose_rows
             self.pool.matrix.discount(rose_rows, DISCOUNT)
         self.window.add(rows.x, y, w, examples.prints)
-        self._follow(examples, rng)
-        self._grow(len(y), rng)
+        self._follow(examples, balance, dice)
+        self._grow(len(y), dice)
         if self.learned - self.surveyed_at >= min(SURVEY_ROWS, self.learned // 8):
-            self._survey(rng)
-        self._teach_nets(len(y), rng)
-        self._retire()
-        self._elect(bool(rose_rows), rng, observer)
+            self._survey(dice)
+        self._teach_nets(len(y), dice)
+        self._elect(bool(rose_rows), dice, observer)
+        if balance.doubt:
+            election.defer_to_scorers(self.pool, balance.doubt)
         if self.surveyed_at == self.learned:
             self.timeline.add_sample(self.pool.roster, self.learned)
         return Outcome(p, pool_answers, drifted)
 
     def relabel(self, fingerprint: int, old: int, new: int) -> None:
         """Change the label of a remembered row."""
-        self.balance.y[
-            np.flatnonzero((self.balance.prints == fingerprint) & (self.balance.y == old))[-1:]
-        ] = new
+        self.rehearsal.relabel(fingerprint, old, new)
         if self.window.relabel(fingerprint, old, new) and self.pool.neighbours:
             self.pool.neighbours.refill(self.window, self.scale, self.importance)
 
-    def _panel(self, voters_only: bool) -> Panel:
-        groups = self.pool.voting_groups() if voters_only else self.pool.groups()
-        return Panel(groups, self.score_columns, len(self.window.latest))
-
-    def _score(self, rows: Rows, y: Ints, w: Floats) -> tuple[Doubles, Ints]:
-        panel, pool = self._panel(voters_only=False), self.pool
-        answers, places = panel.answers(rows), pool.roster.places(panel.ids())
-        majority = self.settings.vote == "majority"
-        p = combine(answers, pool.roster.weights[places], UNCALIBRATED, majority)
+    def _score(self, rows: Rows, y: Ints, w: Floats, balance: Balance) -> tuple[Doubles, Ints]:
+        """Put every member's answers in the matrix. The leaves learn on the same walk."""
+        pool, groups = self.pool, self.pool.groups()
+        n_trees, places = len(pool.forest.seats), seats_of(groups)
+        panel = Panel(groups[:-1], self.score_columns, len(self.window.latest))
+        answers, gains = panel.answers(rows, n_trees), np.empty((n_trees, len(y)), np.float32)
+        pool.forest.follow(rows, y, w, answers[len(answers) - n_trees :], gains)
         # A run of one class of mail says little about the next message, so rare classes count more.
-        pool.matrix.slide(
-            answers,
-            places,
-            y,
-            pool.matrix.evened(y, w) if self.balance.is_text and pool.scorers else w,
-        )
-        served = combine(answers, pool.roster.weights[places], self.calibration.best(), majority)
-        if not majority and not self.balance.doubt:
+        is_mail = balance.is_text and pool.scorers
+        pool.matrix.slide(answers, places, y, pool.matrix.evened(y, w) if is_mail else w)
+        pool.matrix.credit(pool.forest.seats, gains)
+        majority = self.settings.vote == "majority"
+        served, p = combine(answers, pool.roster.weights[places], self.calibration.best(), majority)
+        if not majority and not balance.doubt:
             self.calibration.follow(p, y, w)
         return served, unpruned(answers, pool.roster.dormant[places])
 
-    def _follow(self, examples: Examples, rng: np.random.Generator) -> None:
+    def _follow(self, examples: Examples, balance: Balance, dice: Random) -> None:
         rows, y, w, prints = examples
-        pool, balance = self.pool, self.balance
+        pool, rehearsal = self.pool, self.rehearsal
         if pool.scorers:
             pool.scorers.make_room(self.learned, len(rows.tokens))
-            lesson = balance.lesson(rows, y, w, rng)
+            lesson = rehearsal.lesson(rows, y, w, balance.doubt, dice.getrandbits(62))
             counted = pool.scorers.follow(lesson)[1][lesson.roles == NEW]
             if balance.is_text:
-                balance.remember(rows, y, prints, np.flatnonzero(counted), self.learned)
+                fresh = np.flatnonzero(counted)
+                rehearsal.remember(rows, y, prints, fresh, self.learned, balance.doubt)
         if pool.neighbours:
             pool.neighbours.learn(rows, y, w)
-        gains = pool.forest.follow(rows, y, w)
-        pool.matrix.misses[pool.roster.places(pool.forest.ids), -len(y) :] -= PROMPT * gains
 
-    def _teach_nets(self, n_rows: int, rng: np.random.Generator) -> None:
-        pool, concept_rows = self.pool, self.learned - self.concept_start
-        for net, course in zip(pool.nets, tutor.COURSES, strict=False):
+    def _teach_nets(self, n_rows: int, dice: Random) -> None:
+        if nets := self.pool.nets:
             if self.learned > 200:
-                misses = pool.matrix.misses[pool.roster.places(net.ids)[0], -n_rows:]
-                net.weigh_noise(misses, pool.matrix.truth)
-            net.scale = self.scale
-            seed = int(rng.integers(2**62))
-            tutor.teach(net, course, self.window, n_rows, self.learned, concept_rows, seed)
+                nets.weigh_noise(self.pool.matrix.misses, self.pool.matrix.truth, n_rows)
+            concept_rows = self.learned - self.concept_start
+            tutor.teach(nets, self.window, n_rows, self.learned, concept_rows, dice)
 
-    def _grow(self, n_rows: int, rng: np.random.Generator) -> None:
-        pool, window, gains = self.pool, self.window, np.zeros_like(self.importance)
+    def _grow(self, n_rows: int, dice: Random) -> None:
+        pool, window = self.pool, self.window
+        gains = np.zeros(len(self.importance), np.float32)
         if self.settings.members == "chunk-trees":
-            pool.plant([nursery.grow_chunk_tree(n_rows, window, gains, rng)], self.learned)
+            pool.plant(nursery.grow_chunk_tree(n_rows, window, gains, dice), self.learned)
             self._score_backwards(n_rows)
         elif self.settings.members != "scorers" or not pool.scorers:
-            share = float(pool.roster.weights[pool.roster.recipes >= 0].sum())
-            effort = self.effort + nursery.earned(n_rows, self.learned - self.concept_start, share)
-            recipes = nursery.plan(effort, window, pool.roster.recipes, pool.roster.weights, rng)
-            pool.plant(
-                [nursery.grow_tree(each, window, gains, rng) for each in recipes], self.learned
-            )
-            effort -= sum(nursery.cost(recipe, window) for recipe in recipes)
+            roster, age_rows = pool.roster, self.learned - self.concept_start
+            shares = np.bincount(roster.recipes + 1, roster.weights, len(nursery.RECIPES) + 1)
+            effort = self.effort + nursery.earned(n_rows, age_rows, sum(shares[1:].tolist()))
+            for recipe in nursery.plan(effort, window, shares[1:].tolist(), dice):
+                pool.plant(nursery.grow_tree(recipe, window, gains, dice), self.learned)
+                effort -= nursery.cost(recipe, window)
             self.effort = min(0, max(effort, -nursery.SAMPLE_ROWS))
-        self.importance = self.importance * np.float32(0.9) + gains / (
-            gains.sum() + np.float32(1e-9)
-        )
+        self.importance = 0.9 * self.importance + gains / (sum(gains.tolist()) + 1e-9)
 
     def _score_backwards(self, n_seen: int) -> None:
         """A tree grown on one chunk has not seen the rows before it, so they can judge it."""
-        pool, window = self.pool, self.window
+        pool, window, seat = self.pool, self.window, self.pool.trees[-1]
         slots = window.recent(min(len(pool.matrix.truth), window.capacity // 2))[:-n_seen]
         answers = np.empty((1, len(slots), len(window.latest)), np.float32)
-        pool.forest.view(np.array([-1])).predict(Rows.of(window.x[slots]), answers)
-        pool.matrix.rewrite_newest(answers[0], n_seen)
+        tree = pool.forest.view(np.flatnonzero(pool.forest.seats == seat))
+        tree.predict(Rows.of(window.x[slots]), answers)
+        pool.matrix.rewrite(seat, answers[0], n_seen)
 
-    def _survey(self, rng: np.random.Generator) -> None:
+    def _survey(self, dice: Random) -> None:
         window, pool, n_new = self.window, self.pool, self.learned - self.surveyed_at
         self.surveyed_at = self.learned
-        if pool.neighbours:
-            sample = window.x[window.bootstrap(2_000, 256, 2, int(rng.integers(2**62)))]
+        if pool.neighbours and pool.nets:
+            sample = window.x[window.bootstrap(2_000, 256, 2, dice.getrandbits(62))]
             self.scale = self.scale.toward(sample, min(1, max(0.15, 2 * n_new / self.learned)))
             pool.neighbours.refill(window, self.scale, self.importance)
+            pool.nets.rescale(self.scale)
         if self.settings.members in ("mixed", "trees") and self.learned >= 2 * SURVEY_ROWS:
             dormancy.bank(pool, self.settings.pool_size // 10, self.learned)
 
-    def _retire(self) -> None:
-        """Drop the trees that have had least of the vote lately, but never the last one."""
-        roster = self.pool.roster
-        trees = (roster.recipes >= 0).nonzero()[0][:-1]
-        if (extra := len(roster) - self.settings.pool_size) > 0:
-            self.pool.retire(trees[roster.merit[trees].argsort(kind="stable")[:extra]])
-
-    def _elect(self, drifting: bool, rng: np.random.Generator, observer: Observer) -> None:
+    def _elect(self, drifting: bool, dice: Random, observer: Observer) -> None:
         settings = self.settings
         due = drifting or self.chunks % settings.prune_interval == 0
         if due or settings.policy != "sdp" or len(self.pool.roster) <= settings.k:
             with observer.pruning():
-                gap = election.prune(self.pool, settings, int(rng.integers(2**62)))
+                gap = election.prune(self.pool, settings, dice.getrandbits(62))
             self.prunes += 1
             self.timeline.add_prune(gap, self.learned)
         else:
             election.touch_up(self.pool, settings)
-        if self.balance.doubt:
-            election.defer_to_scorers(self.pool, self.balance.doubt)

@@ -66,7 +66,7 @@ def explain(snapshot: Snapshot, record: Features, place: int) -> Explanation:
         )
 
     def without_words(blocks: Sequence[set[str]]) -> Doubles:
-        batch = encode(_without(flat, gone) for gone in blocks)
+        batch = encode([_without(flat, gone) for gone in blocks])
         return committee.panel.answers(snapshot.schema.lay_out(batch))[0].astype(np.float64)
 
     has_scorer = committee.kinds[0] == KINDS.index("logistic")

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, ValuesView
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 
 from billhook.core.batch import Batch
-from billhook.core.limits import MAX_DEPTH, MAX_FIELDS, MAX_TEXT_CHARS
+from billhook.core.kernel import Ints, Keys
+from billhook.core.limits import MAX_DEPTH, MAX_FIELDS, MAX_TEXT_CHARS, TOO_DEEP, TOO_MANY
 from billhook.core.spelling import plain
 from billhook.core.tokens import tokenise
 from billhook.errors import BadRecord
@@ -27,11 +28,10 @@ LARGEST = 1e30
 
 _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(("nan", "inf", "infinity"), math.nan)
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ](\d\d):(\d\d)[\d:.,+Z-]*")
+_FEW = 256
 _PLAIN = {float, int}
 _NESTED = (Mapping, list, tuple, set, frozenset, np.ndarray)
 _NO_TOKENS = np.zeros(0, np.uint32)
-_TOO_DEEP = f"the record is nested more than {MAX_DEPTH} deep"
-_TOO_MANY = f"the record has more than {MAX_FIELDS:,} values"
 
 
 @lru_cache(maxsize=2**17, typed=True)
@@ -49,7 +49,7 @@ def _field_keys(*names: Any) -> list[int]:
     return [field_key(name) for name in names]
 
 
-def _are_plain_numbers(values: ValuesView[Any]) -> bool:
+def _are_plain_numbers(values: Collection[Any]) -> bool:
     try:
         return _PLAIN.issuperset(map(type, values)) and math.hypot(*values) < LARGEST
     except OverflowError:
@@ -100,18 +100,18 @@ class Encoder:
 
     def _add_record(self, record: Features) -> None:
         if type(record) is not dict and not isinstance(record, Mapping):
-            raise BadRecord(f"features must be a mapping, not {type(record).__name__}")
+            if not isinstance(record, pd.Series):
+                raise BadRecord(f"features must be a mapping, not {type(record).__name__}")
+            record = record.to_dict()
         self._room = MAX_FIELDS - len(record)
         if self._room < 0:
-            raise BadRecord(_TOO_MANY)
-        keys = _field_keys(*record) if len(record) <= 256 else map(field_key, record)
-        values = record.values()
-        if _are_plain_numbers(values):
-            self._fields += keys
-            self._numbers += values
-            return
-        for key, value in zip(keys, values, strict=True):
-            if type(value) in _PLAIN and -LARGEST < value < LARGEST:
+            raise BadRecord(TOO_MANY)
+        keys = _field_keys(*record) if len(record) <= _FEW else map(field_key, record)
+        for key, value in zip(keys, record.values()):  # noqa: B905 (the keyword costs a fifth)
+            kind = type(value)
+            if kind is str:
+                self._add_string(key, value)
+            elif kind in _PLAIN and -LARGEST < value < LARGEST:
                 self._fields.append(key)
                 self._numbers.append(value)
             else:
@@ -151,12 +151,12 @@ class Encoder:
 
     def _add_nested(self, key: int, value: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise BadRecord(_TOO_DEEP)
+            raise BadRecord(TOO_DEEP)
         if isinstance(value, np.ndarray):
             value = value.ravel()
         self._room -= len(value) - bool(len(value))
         if self._room < 0:
-            raise BadRecord(_TOO_MANY)
+            raise BadRecord(TOO_MANY)
         if isinstance(value, Mapping):
             for name, item in value.items():
                 self._add_value(field_key(name, key), item, depth)
@@ -187,22 +187,33 @@ def _spelled_number(text: str) -> float | None:
         return None
 
 
-def encode(records: Iterable[Features]) -> Batch:
+@lru_cache(maxsize=16)
+def _blank_table(names: tuple[str, ...], n_rows: int) -> tuple[Ints, Keys, Ints] | None:
+    if not all(type(name) is str for name in names):
+        return None
+    keys, rows = np.array(_field_keys(*names) * n_rows, np.uint32), np.arange(n_rows + 1)
+    return rows * len(names), keys, rows * 0
+
+
+def _table(records: Sequence[Any]) -> Batch | None:
+    """Read, all at once, dicts that hold plain numbers under the same few names."""
+    if not (records and type(first := records[0]) is dict and len(first) <= _FEW):
+        return None
+    names, values = tuple(first), list(first.values())
+    for record in records[1:]:
+        if type(record) is not dict or tuple(record) != names:
+            return None
+        values += record.values()
+    if _are_plain_numbers(values) and (blank := _blank_table(names, len(records))):
+        return Batch(blank[0], blank[1], np.array(values, np.float32), blank[2], _NO_TOKENS)
+    return None
+
+
+def encode(records: Sequence[Features]) -> Batch:
+    """Raises `BadRecord` for the first record that cannot be read."""
+    if (batch := _table(records)) is not None:
+        return batch
     encoder = Encoder()
     for record in records:
         encoder.add(record)
     return encoder.batch()
-
-
-def check_features(record: Features) -> None:
-    """Raise `BadRecord` if a model would refuse these JSON features for their depth or number."""
-    level, n_values = list(record.values()), 0
-    for _ in range(MAX_DEPTH):
-        nested = [value for value in level if type(value) in (dict, list)]
-        n_values += len(level) - sum(map(bool, nested))
-        if n_values > MAX_FIELDS:
-            raise BadRecord(_TOO_MANY)
-        if not nested:
-            return
-        level = [v for inner in nested for v in (inner.values() if type(inner) is dict else inner)]
-    raise BadRecord(_TOO_DEEP)

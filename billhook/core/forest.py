@@ -1,14 +1,15 @@
 """Trees whose shapes are fixed and whose leaves keep learning. `grow` describes one tree."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from billhook.core.batch import Rows, starts_of
+from billhook.core.batch import NO_LABELS, NO_WEIGHTS, Rows, starts_of
 from billhook.core.grow import NODE, Nodes
 from billhook.core.kernel import Floats, Ints, kernel, step, widened
+
+_NO_ANSWERS, _NO_GAINS = np.zeros((0, 0, 0), np.float32), np.zeros((0, 0), np.float32)
 
 
 class Sapling(NamedTuple):
@@ -25,63 +26,67 @@ class Forest:
     A dropped tree leaves a gap until the next `copy`, so that dropping one moves no others.
     """
 
-    ids: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    seats: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     rates: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
     """How far a label moves its leaf, for each tree. 0 freezes the tree."""
     starts: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     sizes: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     nodes: Nodes = field(default_factory=lambda: np.zeros(0, NODE))
     leaves: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    used: int = 0
+    """Leaves from here on are free."""
 
     def resize(self, n_columns: int, n_classes: int) -> None:
         self.leaves = widened(self.leaves, n_classes)
 
     def predict(self, rows: Rows, out: Floats) -> None:
-        _predict(self.nodes, self.leaves, self.starts, rows.x, out)
+        self.follow(rows, NO_LABELS, NO_WEIGHTS, out, _NO_GAINS)
 
     def learn(self, rows: Rows, y: Ints, w: Floats) -> None:
-        self.follow(rows, y, w)
+        self.follow(rows, y, w, _NO_ANSWERS, _NO_GAINS)
 
-    def follow(self, rows: Rows, y: Ints, w: Floats) -> Floats:
-        """Learn the rows. Return (trees, rows): how far the rows before each one had raised the
-        probability of its label."""
-        return _learn(self.nodes, self.leaves, self.starts, self.rates, rows.x, y, w)
+    def follow(self, rows: Rows, y: Ints, w: Floats, out: Floats, gains: Floats) -> None:
+        """Answer the rows in `out`, then learn them. `gains` is (trees, rows), for how far the rows
+        before each one had raised the probability of its label. An empty array skips its part."""
+        _visit(self.nodes, self.leaves, self.starts, self.rates, rows.x, y, w, out, gains)
 
     def copy(self, spare_leaves: int = 0) -> "Forest":
         starts = starts_of(self.sizes)
         room = int(starts[-1]) + spare_leaves
         nodes, leaves = np.zeros(2 * room, NODE), np.zeros((room, self.leaves.shape[1]), np.float32)
         _pack(self.nodes, self.leaves, self.starts, starts, nodes, leaves)
-        return replace(self, starts=starts[:-1], nodes=nodes, leaves=leaves)
+        return Forest(
+            self.seats, self.rates, starts[:-1], self.sizes, nodes, leaves, int(starts[-1])
+        )
 
     def view(self, trees: Ints) -> "Forest":
         """Return the trees at the places `trees`, sharing their leaves with this forest."""
-        ids, rates = self.ids[trees], self.rates[trees]
+        seats, rates = self.seats[trees], self.rates[trees]
         starts, sizes = self.starts[trees], self.sizes[trees]
-        return Forest(ids, rates, starts, sizes, self.nodes, self.leaves)
+        return Forest(seats, rates, starts, sizes, self.nodes, self.leaves, self.used)
 
-    def tree(self, member: int) -> tuple[Nodes, Floats]:
-        place = int(self.ids.searchsorted(member))
+    def tree(self, seat: int) -> tuple[Nodes, Floats]:
+        place = self.seats.tolist().index(seat)
         start, stop = self.starts[place], self.starts[place] + self.sizes[place]
         return self.nodes[2 * start : 2 * stop - 1], self.leaves[start:stop]
 
-    def plant(self, ids: Ints, saplings: Sequence[Sapling]) -> None:
-        sizes, starts = [len(sapling.leaves) for sapling in saplings], []
-        start = int(self.starts[-1] + self.sizes[-1]) if len(self.ids) else 0
-        if start + sum(sizes) > len(self.leaves):
-            start = int(self.sizes.sum())
-            packed = self.copy(spare_leaves=sum(sizes) + start // 3)
-            self.starts, self.nodes, self.leaves = packed.starts, packed.nodes, packed.leaves
+    def plant(self, seat: int, sapling: Sapling) -> None:
+        """Add a tree, and drop any that had its seat."""
+        nodes, leaves, _, rate = sapling
+        if self.used + len(leaves) > len(self.leaves):
+            vars(self).update(vars(self.copy(len(leaves) + int(self.sizes.sum()) // 2)))
+        place = [*self.seats.tolist(), seat].index(seat)
+        if place == len(self.seats):
+            columns = (self.seats, self.rates, self.starts, self.sizes)
+            self.seats, self.rates, self.starts, self.sizes = (
+                widened(a, place + 1) for a in columns
+            )
+        start, self.used = self.used, self.used + len(leaves)
         words = self.nodes.view(np.uint64)  # They are copied many times faster than records.
-        for nodes, leaves, *_ in saplings:
-            words[4 * start : 4 * start + 2 * len(nodes)] = nodes.view(np.uint64)
-            self.leaves[start : start + len(leaves)] = leaves
-            starts.append(start)
-            start += len(leaves)
-        rates = [sapling.rate for sapling in saplings]
-        self.ids, self.sizes = np.concatenate([self.ids, ids]), np.concatenate([self.sizes, sizes])
-        self.rates = np.concatenate([self.rates, rates], dtype=np.float32)
-        self.starts = np.concatenate([self.starts, starts])
+        words[4 * start : 4 * self.used - 2] = nodes.view(np.uint64)
+        self.leaves[start : self.used] = leaves
+        self.seats[place], self.rates[place] = seat, rate
+        self.starts[place], self.sizes[place] = start, len(leaves)
 
 
 @kernel
@@ -117,33 +122,31 @@ def _descend(nodes: Nodes, x: Floats, at: Ints, moving: Ints) -> None:
 
 
 @kernel
-def _predict(nodes: Nodes, leaves: Floats, starts: Ints, x: Floats, out: Floats) -> None:
+def _visit(
+    nodes: Nodes,
+    all_leaves: Floats,
+    starts: Ints,
+    rates: Floats,
+    x: Floats,
+    y: Ints,
+    w: Floats,
+    out: Floats,
+    gains: Floats,
+) -> None:
     at, moving = np.empty(len(x), np.int64), np.empty(len(x), np.int64)
+    n_classes = all_leaves.shape[1]
     for tree in range(len(starts)):
+        leaves, rate = all_leaves[starts[tree] :], rates[tree]
         _descend(nodes[2 * starts[tree] :], x, at, moving)
-        for r in range(len(x)):
-            for c in range(leaves.shape[1]):
-                out[tree, r, c] = leaves[np.uint64(starts[tree] + at[r]), c]
-
-
-@kernel
-def _learn(
-    nodes: Nodes, leaves: Floats, starts: Ints, rates: Floats, x: Floats, y: Ints, w: Floats
-) -> Floats:
-    at, moving = np.empty(len(x), np.int64), np.empty(len(x), np.int64)
-    gains = np.zeros((len(rates), len(x)), np.float32)
-    for tree in range(len(rates)):
-        if rates[tree] == 0:
-            continue
-        _descend(nodes[2 * starts[tree] :], x, at, moving)
-        for r in range(len(x)):
-            gains[tree, r] = -leaves[np.uint64(starts[tree] + at[r]), np.uint64(y[r])]
-        for r in range(len(x)):
-            leaf, pull = np.uint64(starts[tree] + at[r]), rates[tree] * w[r]
-            gains[tree, r] += leaves[leaf, np.uint64(y[r])]
-            share = pull / (np.float32(1) - rates[tree] + pull)
-            for c in range(leaves.shape[1]):
+        for c in range(n_classes if len(out) else 0):
+            for r in range(len(x)):
+                out[tree, r, c] = leaves[np.uint64(at[r]), c]
+        for r in range(len(y)):
+            leaf, label, pull = np.uint64(at[r]), np.uint64(y[r]), rate * w[r]
+            if len(gains):
+                gains[tree, r] = leaves[leaf, label] - out[tree, r, label]
+            share = pull / (np.float32(1) - rate + pull)
+            for c in range(n_classes):
                 # The floor keeps an estimate from fading into the subnormal numbers.
-                leaves[leaf, c] = max(leaves[leaf, c] * (np.float32(1) - share), np.float32(1e-12))
-            leaves[leaf, y[r]] += share
-    return gains
+                faded = max(leaves[leaf, c] * (np.float32(1) - share), np.float32(1e-12))
+                leaves[leaf, c] = faded + share * np.float32(c == y[r])

@@ -8,7 +8,29 @@ leaf, and `child` is its row among the leaves. Any other sends a row to node `ch
 import numpy as np
 from numpy.typing import NDArray
 
-from billhook.core.kernel import Floats, Ints, Scalar, kernel, scramble, step
+from billhook.core.kernel import (
+    Floats,
+    Ints,
+    Scalar,
+    aligned,
+    exact_kernel,
+    exact_step,
+    scramble,
+    trailing_zeros,
+)
+from billhook.core.lanes import (
+    WIDTH,
+    count_up,
+    least,
+    load,
+    load_first,
+    marks,
+    most,
+    spread,
+    store,
+    to_floats,
+    where,
+)
 
 NODE = np.dtype([("column", "<i4"), ("child", "<i4"), ("threshold", "<f4"), ("sign", "<f4")])
 Nodes = NDArray[np.void]
@@ -16,96 +38,112 @@ Nodes = NDArray[np.void]
 SPLIT_ROWS = 192
 """A split is chosen on at most this many of a node's rows."""
 
-BINS = 16
-_LINE = BINS + 2
+RANGE_ROWS = 12
+"""Cuts span this many of a node's rows and not all, so that an outlier seldom stretches them."""
+
 MAX_DEPTH = 40
 
 
-@step
-def _best_cut(
-    values: Floats, classes: Ints, weights: Floats, totals: Floats, counts: Floats, draw: np.uint64
-) -> tuple[Scalar, Scalar, Scalar]:
-    """Return the best cut's purity, its threshold, and whether missing values go above it.
-
-    Purity is the sum over both sides of (squared class weights / weight); -1 if nothing varies.
-    `values` is spoiled, and `counts` is room to work in.
-    """
-    n, n_classes = len(values), len(totals)
-    # Bins span a dozen of the rows, not all: outliers then fall in the end bins. The first row
-    # is among them, as that is where a rare class is.
-    low, high = np.float32(np.inf), np.float32(-np.inf)
-    i, gaps = int(np.int64(draw >> np.uint64(40))) * n >> 24, False
-    for seen in range(n + 1):
-        if seen >= 12 and low < high:
-            break
-        i = i + 1 if i + 1 < n else 0
-        value = values[i if seen else 0]
-        low, high = value if value < low else low, value if value > high else high
-        gaps |= value != value
-    if not (low < high or (gaps and low == high)):
-        return -1.0, 0.0, False
-    n_bins = min(BINS, 3 + n // 4)
-    width = max(
-        (high - low) / np.float32(n_bins - 1), abs(low) * np.float32(1e-6) + np.float32(1e-30)
-    )
-    origin = low - width * np.float32(0.05 + 0.9 * (draw & np.uint64(255)) / 255)
-    missing_above = draw & np.uint64(256) != 0
-    # Bin 0 and the last bin are for missing values alone.
-    per_width, top = np.float32(1) / width, np.float32(n_bins - 1)
-    missing_bin = np.float32(n_bins + 1 if missing_above else 0)
-    for i in range(n):
-        place = min(max((values[i] - origin) * per_width, np.float32(0)), top) + np.float32(1)
-        values[i] = place if values[i] == values[i] else missing_bin
-    for j in range((3 + n_classes) * _LINE):
-        counts[j] = 0
-    for i in range(n):
-        counts[np.uint64((3 + classes[i]) * _LINE + np.int32(values[i]))] += weights[i]
-    below, pure_below, pure_above = counts[:_LINE], counts[_LINE:], counts[2 * _LINE :]
-    total = np.float32(0)
-    for c in range(n_classes):
-        whole, line, count = totals[c], counts[(3 + c) * _LINE :], np.float32(0)
-        total += whole
-        for b in range(n_bins + 1):
-            count += line[b]
-            below[b] += count
-            pure_below[b] += count * count
-            pure_above[b] += (whole - count) * (whole - count)
-    best, best_bin, least = np.float32(-1), 0, np.float32(1e-4) * total
-    for b in range(n_bins + 1):
-        above = total - below[b]
-        purity = (pure_below[b] * above + pure_above[b] * below[b]) / (above * below[b])
-        better = (purity > best) & (above > least) & (below[b] > least)
-        best, best_bin = purity if better else best, b if better else best_bin
-    if best_bin == 0 or best_bin == n_bins:
-        return best, -np.inf if best_bin == 0 else np.inf, missing_above
-    return best, origin + width * np.float32(best_bin), missing_above
+@exact_step
+def _tally(
+    y: Ints, w: Floats, rows: Ints, classes: Ints, numbers: Ints, totals: Floats
+) -> tuple[int, Scalar]:
+    """Number the classes among `rows` as they appear, so that deep nodes cost the same however
+    many there are. Return how many appear, and their weight."""
+    for c in range(len(numbers)):
+        numbers[c], totals[c] = -1, 0
+    n_present, weight = 0, np.float32(0)
+    for i in range(len(rows)):
+        slot = np.uint64(rows[i])
+        number = numbers[np.uint64(y[slot])]
+        number, n_present = n_present if number < 0 else number, n_present + (number < 0)
+        classes[i] = numbers[np.uint64(y[slot])] = number
+        totals[np.uint64(number)] += w[slot]
+        weight += w[slot]
+    return n_present, weight
 
 
-@step
+@exact_step
+def _varying(x: Floats, rows: Ints, lows: Floats, highs: Floats, columns: Ints) -> int:
+    """List the columns in which `rows` differ, note their ranges, and return how many they are."""
+    n_varying, n_columns = 0, x.shape[1]
+    for first in range(0, n_columns, WIDTH):
+        low = early_low = spread(np.inf, WIDTH)
+        high = early_high = spread(-np.inf, WIDTH)
+        sums = spread(0.0, WIDTH)
+        for i in range(len(rows)):
+            values = load_first(x, rows[i] * n_columns + first, n_columns - first)
+            low, high, sums = min(low, values), max(high, values), sums + values
+            early = spread(i, WIDTH) < RANGE_ROWS
+            early_low, early_high = where(early, low, early_low), where(early, high, early_high)
+        store(lows, first, where(early_low < early_high, early_low, low))
+        store(highs, first, where(early_low < early_high, early_high, high))
+        # A sum is NaN where a value is missing, and being missing is a difference too.
+        found = marks((low < high) | ((low == high) & (sums != sums)))
+        while found:
+            columns[np.uint64(n_varying)] = first + trailing_zeros(found)
+            n_varying, found = n_varying + 1, found & (found - 1)
+    return n_varying
+
+
+@exact_step
+def _cuts(low: Scalar, high: Scalar, n_rows: int, draw: np.uint64) -> Scalar:
+    """Return evenly spaced thresholds, after one that sets apart the missing values alone."""
+    n_cuts = min(WIDTH - 1, 2 + n_rows // 4)
+    width = max((high - low) / np.float32(n_cuts), abs(low) * np.float32(1e-6) + np.float32(1e-30))
+    shift = np.float32(0.05) + np.float32(0.9 / 255) * np.float32(draw & np.uint64(255))
+    cuts = (to_floats(count_up(WIDTH)) - shift) * width + low
+    return where(count_up(WIDTH) == 0, -np.inf, where(count_up(WIDTH) > n_cuts, np.inf, cuts))
+
+
+@exact_step
+def _best_cut(above: Floats, n_tries: int, totals: Floats, weight: Scalar) -> tuple[Scalar, int]:
+    """Return the greatest purity and its place among the cuts. Purity is the sum over both sides
+    of (squared class weights / weight). `above` is (classes, tries, cuts)."""
+    best, places = spread(-1.0, WIDTH), count_up(WIDTH)
+    for attempt in range(n_tries):
+        upper = pure_upper = pure_lower = spread(0.0, WIDTH)
+        for c in range(len(totals)):
+            mine = load(above, (c * n_tries + attempt) * WIDTH, WIDTH)
+            upper, pure_upper = upper + mine, pure_upper + mine * mine
+            pure_lower += (totals[c] - mine) * (totals[c] - mine)
+        lower = weight - upper
+        purity = (pure_lower * upper + pure_upper * lower) / (upper * lower)
+        better = (purity > best) & (min(upper, lower) > np.float32(1e-4) * weight)
+        best = where(better, purity, best)
+        places = where(better, count_up(WIDTH) + attempt * WIDTH, places)
+    top = most(best)
+    # Of equal cuts, the one from the earliest try: that is a random column.
+    return top, -most(where(best == top, 0 - places, -(2**30)))
+
+
+@exact_step
 def _partition(
-    x: Floats, slots: Ints, spare: Ints, column: int, threshold: Scalar, missing_above: bool
-) -> tuple[int, float, bool]:
-    """Put the slots below the cut first, in their order. Return their number and the final cut."""
-    n_below = n_above = n_missing = 0
-    floor, ceiling = np.float32(-np.inf), np.float32(np.inf)
-    for slot in slots:
-        value = x[np.uint64(slot), np.uint64(column)]
-        above = (value > threshold) | (missing_above & (value != value))
-        n_missing += value != value
-        ceiling = value if (value > threshold) & (value < ceiling) else ceiling
-        floor = value if (value <= threshold) & (value > floor) else floor
-        spare[np.uint64(n_above)] = slots[np.uint64(n_below)] = slot
-        n_above += above
-        n_below += not above
-    for i in range(n_above):
-        slots[n_below + i] = spare[i]
+    x: Floats, slots: Ints, column: int, sign: Scalar, cut: Scalar, values: Floats, spare: Ints
+) -> tuple[int, Scalar, bool]:
+    """Put the slots below the cut first, in their order. Return their number, a threshold midway
+    between the two sides, and whether a value was missing."""
+    n, n_below = len(slots), 0
+    for i in range(n):
+        spare[i] = slot = slots[i]
+        values[i] = sign * x[np.uint64(slot), np.uint64(column)]
+    store(values, n, spread(values[0], WIDTH))
+    ceilings, floors, sums = spread(np.inf, WIDTH), spread(-np.inf, WIDTH), spread(0.0, WIDTH)
+    for i in range(n):
+        slots[np.uint64(n_below)] = spare[np.uint64(n + i - n_below)] = spare[i]
+        n_below += not values[i] > cut
+    for i in range(n - n_below):
+        slots[np.uint64(n_below + i)] = spare[np.uint64(n + i)]
+    for i in range(0, n, WIDTH):
+        some = load(values, i, WIDTH)
+        ceilings = min(ceilings, where(some > cut, some, np.inf))
+        floors, sums = max(floors, where(some > cut, -np.inf, some)), sums + some
+    floor, ceiling = most(floors), least(ceilings)
     middle = floor / np.float32(2) + ceiling / np.float32(2)
-    if floor < middle < ceiling:
-        threshold = middle
-    return n_below, threshold, missing_above if n_missing else n_above > n_below
+    return n_below, middle if floor < middle < ceiling else cut, marks(sums != sums) != 0
 
 
-@kernel
+@exact_kernel
 def grow(
     x: Floats,
     y: Ints,
@@ -121,87 +159,85 @@ def grow(
     """Grow a tree on the rows `slots`, which it reorders, and add each column's gain to `gains`.
 
     `slots` must be in random order, but for rows that every split should see, which go first.
-    Each node of `min_rows` or more tries `n_tries` columns that vary. A node's estimate is its
-    class weights plus `smoothing` times its parent's estimate.
+    Each node of `min_rows` or more tries `n_tries` columns that vary. A node's estimate is the
+    class weights of its first `SPLIT_ROWS` plus `smoothing` times its parent's estimate.
     """
-    n_columns = x.shape[1]
+    n_columns, prior = x.shape[1], np.float32(smoothing)
     nodes = np.empty(2 * len(slots) + 1, NODE)
     leaves = np.empty((len(slots) + 1, n_classes), np.float32)
     estimates = np.empty((MAX_DEPTH + 2, n_classes), np.float32)
     for c in range(n_classes):
         estimates[0, c] = 1 / n_classes
-    columns, spare = np.arange(n_columns), np.empty(len(slots) + 1, np.int64)
-    values, weights = np.empty(SPLIT_ROWS, np.float32), np.empty(SPLIT_ROWS, np.float32)
-    classes, renamed = np.empty(SPLIT_ROWS, np.int64), np.empty(n_classes, np.int64)
-    totals, counts = np.empty(n_classes, np.float32), np.empty((3 + n_classes) * _LINE, np.float32)
-    # A node to do is (node, first, stop, depth, how many of `columns` are known to be constant).
-    todo = np.zeros((MAX_DEPTH + 2, 5), np.int64)
-    todo[0, 2] = len(slots)
+    columns, spare = np.empty(n_columns, np.int64), np.empty(2 * len(slots) + 1, np.int64)
+    values = np.empty(len(slots) + WIDTH, np.float32)
+    classes, numbers = np.empty(SPLIT_ROWS, np.int64), np.empty(n_classes, np.int64)
+    lows, highs = np.empty(n_columns + WIDTH, np.float32), np.empty(n_columns + WIDTH, np.float32)
+    totals, signs = np.empty(n_classes, np.float32), np.empty(n_tries, np.float32)
+    cuts = aligned((1 + n_classes) * n_tries * WIDTH)
+    above = cuts[n_tries * WIDTH :]
+    # A node to do is (node, first, stop, depth).
+    todo = np.empty((MAX_DEPTH + 2, 4), np.int64)
+    todo[0, 0], todo[0, 1], todo[0, 2], todo[0, 3] = 0, 0, len(slots), 0
     n_todo, n_nodes, n_leaves, draw = 1, 1, 0, np.uint64(seed)
     while n_todo:
         n_todo -= 1
-        at, first, stop = todo[n_todo, 0], todo[n_todo, 1], todo[n_todo, 2]
-        depth, n_constant = todo[n_todo, 3], todo[n_todo, 4]
-        rows, estimate, total = slots[first:stop], estimates[depth + 1], np.float32(smoothing)
+        at, first, stop, depth = todo[n_todo, 0], todo[n_todo, 1], todo[n_todo, 2], todo[n_todo, 3]
+        rows = slots[first:stop]
+        sample = rows[:SPLIT_ROWS]
+        n_present, weight = _tally(y, w, sample, classes, numbers, totals)
+        purity = np.float32(0)
         for c in range(n_classes):
-            estimate[c], totals[c], renamed[c] = smoothing * estimates[depth, c], 0, -1
-        for slot in rows[: 2 * SPLIT_ROWS]:
-            estimate[y[slot]] += w[slot]
-            total += w[slot]
-        for c in range(n_classes):
-            estimate[c] /= total
-
-        # Number only the classes present, so that deep nodes cost the same however many there are.
-        n, n_present, weight, purity = min(len(rows), SPLIT_ROWS), 0, np.float32(0), np.float32(0)
-        for i in range(n):
-            if renamed[y[rows[i]]] < 0:
-                renamed[y[rows[i]]] = n_present
-                n_present += 1
-            classes[i], weights[i] = renamed[y[rows[i]]], w[rows[i]]
-            totals[classes[i]] += weights[i]
-            weight += weights[i]
-        for c in range(n_present):
-            purity += totals[c] * totals[c] / weight
-
-        best, column, threshold, missing_above = purity * 1.000001, -1, 0.0, False
-        tried, splittable = n_constant, n_present > 1 and n >= min_rows and depth < MAX_DEPTH
-        while splittable and tried < n_columns and tried - n_constant < n_tries:
-            draw = scramble(draw)
-            pick = tried + np.int64((draw >> np.uint64(12)) & np.uint64(0xFFFFFF)) % (
-                n_columns - tried
-            )
-            candidate = columns[pick]
-            columns[pick], columns[tried] = columns[tried], candidate
-            for i in range(n):
-                values[i] = x[np.uint64(rows[i]), np.uint64(candidate)]
-            cut = _best_cut(values[:n], classes, weights, totals[:n_present], counts, draw)
-            if cut[0] < 0 and n == len(rows):
-                columns[tried], columns[n_constant] = columns[n_constant], candidate
-                n_constant += 1
-            elif cut[0] > best:
-                best, column, threshold, missing_above = cut[0], candidate, cut[1], cut[2]
-            tried += 1
+            own = totals[numbers[c]] if numbers[c] >= 0 else np.float32(0)
+            estimates[depth + 1, c] = (own + prior * estimates[depth, c]) / (weight + prior)
+            purity += own * own / weight
 
         n_below = 0
-        if column >= 0:
-            n_below, threshold, missing_above = _partition(
-                x, rows, spare, column, threshold, missing_above
-            )
+        if n_present > 1 and len(rows) >= min_rows and depth < MAX_DEPTH:
+            n_varying = _varying(x, sample, lows, highs, columns)
+            tries = min(n_tries, n_varying)
+            for t in range(tries):
+                draw = scramble(draw)
+                pick = t + (np.int64(draw >> np.uint64(40)) * (n_varying - t) >> 24)
+                column = columns[pick]
+                columns[pick], columns[t] = columns[t], column
+                signs[t] = sign = np.float32(np.int64(draw >> np.uint64(7) & np.uint64(2)) - 1)
+                low = min(sign * lows[column], sign * highs[column])
+                high = max(sign * lows[column], sign * highs[column])
+                store(cuts, t * WIDTH, _cuts(low, high, len(sample), draw))
+            for i in range(n_present * tries):
+                store(above, i * WIDTH, spread(0.0, WIDTH))
+            for i in range(len(sample)):
+                slot, mine = np.uint64(sample[i]), classes[i] * tries
+                row_weight = w[slot]
+                for t in range(tries):
+                    value = spread(x[slot, np.uint64(columns[t])], WIDTH) * signs[t]
+                    before = load(above, (mine + t) * WIDTH, WIDTH)
+                    is_above = value > load(cuts, t * WIDTH, WIDTH)
+                    store(above, (mine + t) * WIDTH, where(is_above, before + row_weight, before))
+            best, place = _best_cut(above, tries, totals[:n_present], weight)
+            if best > purity * np.float32(1.000001):
+                column, sign = columns[place // WIDTH], signs[place // WIDTH]
+                n_below, threshold, gaps = _partition(
+                    x, rows, column, sign, cuts[place], values, spare
+                )
+
         node = nodes[at]
         if n_below == 0 or n_below == len(rows):
             node.column, node.child, node.threshold, node.sign = -1, n_leaves, 0, 0
             for c in range(n_classes):
-                leaves[n_leaves, c] = estimate[c]
+                leaves[n_leaves, c] = estimates[depth + 1, c]
             n_leaves += 1
             continue
-        gains[column] += (best - purity) * len(rows) / n
-        sign = -1 if missing_above else 1
-        node.column, node.child, node.threshold, node.sign = column, n_nodes, sign * threshold, sign
-        for above in range(2):
-            todo[n_todo, 0] = n_nodes + (above ^ missing_above)
-            todo[n_todo, 1] = first + n_below if above else first
-            todo[n_todo, 2] = stop if above else first + n_below
-            todo[n_todo, 3], todo[n_todo, 4] = depth + 1, n_constant
+        gains[column] += (best - purity) * len(rows) / len(sample)
+        # Where no value was missing, one that is will go with the larger side.
+        flip = not gaps and 2 * n_below < len(rows)
+        turn = np.float32(1 - 2 * flip)
+        node.column, node.child = column, n_nodes
+        node.threshold, node.sign = turn * threshold, turn * sign
+        for side in range(2):
+            todo[n_todo, 0], todo[n_todo, 3] = n_nodes + (side ^ flip), depth + 1
+            todo[n_todo, 1] = first + n_below if side else first
+            todo[n_todo, 2] = stop if side else first + n_below
             n_todo += 1
         n_nodes += 2
     return nodes[:n_nodes].copy(), leaves[:n_leaves].copy()

@@ -33,8 +33,9 @@ class History:
 
     def add(self, y: Ints, answers: Ints, pool_answers: Ints, n_classes: int, learned: int) -> None:
         self.by_class = widened(self.by_class, n_classes)
-        self.seen = widened(self.seen, n_classes) + np.bincount(y, minlength=n_classes)
-        _count(y, answers, pool_answers, self.last_label, self.totals, self.recent, self.by_class)
+        self.seen = widened(self.seen, n_classes)
+        counts = (self.totals, self.recent, self.by_class, self.seen)
+        _count(y, answers, pool_answers, self.last_label, *counts)
         self.last_label = int(y[-1]) if len(y) else self.last_label
         if self.totals[SCORED] - self.marks[-1, SCORED] >= self.stride:
             self.marks = np.concatenate([self.marks, [[*self.totals.tolist(), learned]]])
@@ -65,6 +66,7 @@ def _count(
     totals: Ints,
     recent: Doubles,
     by_class: Doubles,
+    seen: Ints,
 ) -> None:
     fade = (1 - 1 / RECENT_ROWS) ** len(y)
     for i in range(4):
@@ -78,6 +80,7 @@ def _count(
         for i in range(4):
             totals[i] += counts[i]
             recent[i] += counts[i]
+        seen[y[r]] += 1
         by_class[0, y[r]] += 1
         by_class[2, y[r]] += answers[r] == y[r]
         if answers[r] >= 0:

@@ -7,11 +7,14 @@ import numpy as np
 
 from billhook.core.batch import Batch, joined
 from billhook.core.chunk import NO_PAST, NONE, Chunk, Past
-from billhook.core.features import Encoder, Features, field_key
+from billhook.core.features import Encoder, Features, encode, field_key
 from billhook.core.labels import Classes, check_label, check_weight, label_key
+from billhook.core.limits import MAX_CLASSES
 from billhook.core.model import Model
 from billhook.core.report import Refusal
 from billhook.errors import BadRecord
+
+_PLAIN_NOTES = np.array([(number, 1.0, NONE, *NO_PAST) for number in range(MAX_CLASSES)])
 
 
 def admit(
@@ -22,13 +25,15 @@ def admit(
     pasts: Sequence[Past | None] | None,
 ) -> tuple[Chunk, list[Refusal]]:
     """Return the records that `model` can learn, and note their new classes in it."""
-    if isinstance(features, Batch) and weights is None and (known := model.classes.known(labels)):
-        plain = np.empty((len(known), 6))
-        plain[:, 0], plain[:, 1:] = known, (1.0, NONE, *NO_PAST)
-        return Chunk(features, plain), []
+    by_field = model.settings.specialists and model.settings.specialist_field
+    if not (weights or pasts or by_field) and (known := model.classes.known(labels)):
+        try:
+            batch = features if isinstance(features, Batch) else encode(features)
+            return Chunk(batch, _PLAIN_NOTES.take(known, axis=0)), []
+        except BadRecord:
+            pass  # Below, it is found and the others are kept.
     records, encoder = None if isinstance(features, Batch) else features, Encoder()
     classes, n_classes = model.classes, len(model.classes)
-    by_field = model.settings.specialists and model.settings.specialist_field
     kept, notes, refusals = [], list[float](), []
     for place, label in enumerate(labels):
         try:

@@ -4,7 +4,11 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
+
+from billhook.compiling import compiled
+from billhook.core.lanes import least, muladd, recast, spread, to_floats, to_ints
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
@@ -20,7 +24,7 @@ _MATHS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
 
-kernel: Any = njit(cache=True, nogil=True, **_MATHS)
+kernel: Any = compiled(**_MATHS)
 """For a function that Python calls."""
 
 _BARE = _MATHS | dict[str, Any](
@@ -31,9 +35,12 @@ step: Any = njit(**_BARE)
 always inlined, because a cached kernel could call another copy of it that rounds differently.
 A kernel's cache does not notice a change to a step in another file."""
 
-exact_kernel: Any = njit(cache=True, nogil=True, error_model="numpy", fastmath=False)
+exact_kernel: Any = compiled(error_model="numpy", fastmath=False)
 exact_step: Any = njit(**_BARE | dict[str, Any](fastmath=False))
 """For a loop over rows, whose last bits would otherwise depend on how many rows it is given."""
+
+leading_zeros: Any = numbers.leading_zeros
+trailing_zeros: Any = numbers.trailing_zeros
 
 
 @step
@@ -45,6 +52,16 @@ def scramble(value: np.uint64) -> np.uint64:
 
 
 @step
+def exp(lanes: Scalar) -> Scalar:
+    """Right to five digits, from -80 to 80."""
+    twos = muladd(lanes, 1.442695, 127)
+    whole = to_ints(twos)
+    rest, power = twos - to_floats(whole), recast(whole << 23)
+    high = muladd(muladd(rest, 0.01353, 0.052), rest, 0.24145)
+    return muladd(power * rest, muladd(rest, high, 0.69302), power)
+
+
+@step
 def softmax(scores: Floats) -> None:
     """Turn scores into probabilities, in place."""
     top = scores[0]
@@ -53,10 +70,18 @@ def softmax(scores: Floats) -> None:
     total = np.float32(0)
     for c in range(len(scores)):
         # The floor keeps later products clear of subnormal numbers, which are very slow.
-        scores[c] = np.exp(max(scores[c] - top, np.float32(-20)))
+        scores[c] = least(exp(max(spread(scores[c] - top, 1), -20)))
         total += scores[c]
+    share = np.float32(1) / total
     for c in range(len(scores)):
-        scores[c] /= total
+        scores[c] *= share
+
+
+@njit(inline="always")
+def aligned(n: int) -> Floats:
+    """Return room for at least `n` floats that starts a cache line, where vectors load fastest."""
+    room = np.empty(n + 16, np.float32)
+    return room[-(room.ctypes.data // 4) % 16 :]
 
 
 def widened(array: NDArray[Any], size: int, axis: int = -1, fill: float = 0) -> NDArray[Any]:
@@ -64,5 +89,7 @@ def widened(array: NDArray[Any], size: int, axis: int = -1, fill: float = 0) -> 
     if array.shape[axis] >= size:
         return array
     shape = list(array.shape)
-    shape[axis] = size - shape[axis]
-    return np.concatenate([array, np.full(shape, fill, array.dtype)], axis=axis)
+    shape[axis] = size
+    wider = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
+    wider[tuple(map(slice, array.shape))] = array
+    return wider

@@ -1,6 +1,7 @@
 """Labels and weights: which are usable, and which spellings mean the same class."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -24,7 +25,11 @@ def check_label(value: Any) -> Label:
         if len(value) > MAX_LABEL_CHARS:
             raise BadRecord(f"the label is longer than {MAX_LABEL_CHARS} characters")
         return value
-    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+    if (
+        value is None
+        or str(value) in ("<NA>", "NaT")
+        or (isinstance(value, float) and not math.isfinite(value))
+    ):
         raise BadRecord("the label is missing")
     if isinstance(value, int | float):
         return value
@@ -37,7 +42,7 @@ def label_key(label: Label) -> str:
     >>> [label_key(label) for label in (1, 1.0, "1", True, "true", "Spam", "spam ")]
     ['1', '1', '1', 'true', 'true', 'spam', 'spam']
     """
-    text = str(label).strip().casefold()
+    text = unicodedata.normalize("NFC", str(label).strip().casefold())
     # Only trailing zeros go: "007" and "7" may well be two product codes.
     whole, point, fraction = text.partition(".")
     if point and whole.removeprefix("-").isdecimal() and not fraction.strip("0"):
@@ -87,9 +92,7 @@ class Classes:
     def known(self, values: Sequence[Any]) -> list[int]:
         """Return the classes of `values` if `find` has met each spelling, and else nothing."""
         try:
-            return list(
-                map(self._by_spelling.__getitem__, zip(map(type, values), values, strict=True))
-            )
+            return [self._by_spelling[type(value), value] for value in values]
         except (KeyError, TypeError):
             return []
 

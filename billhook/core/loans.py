@@ -6,7 +6,7 @@ joint pool on those.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +40,7 @@ class Loans:
     @classmethod
     def new(cls, matrix_rows: int) -> "Loans":
         matrix = ErrorMatrix(matrix_rows)
-        matrix.add_members([-1])
+        matrix.copy_record(-1, 0)
         return cls(matrix)
 
     def with_lenders(self, names: list[str]) -> "Loans":
@@ -50,23 +50,20 @@ class Loans:
         seats = np.arange(len(OFFERS))
         known = {name: 1 + place * len(OFFERS) + seats for place, name in enumerate(self.lenders)}
         old = np.concatenate([[0], *(known.get(name, seats * 0) for name in names)])
-        matrix = replace(self.matrix)
-        matrix.keep_members(old)
         weights = self.weights[old] * (old > 0)
         weights[0] = 1 - weights.sum()
-        return Loans(matrix, names, weights)
+        return Loans(self.matrix.of_members(old), names, weights)
 
     def by_lender(self) -> dict[str, Doubles]:
         return dict(zip(self.lenders, self.weights[1:].reshape(-1, len(OFFERS)), strict=True))
 
     def judged(self, answers: Floats, y: Ints, w: Floats, seed: int) -> "Loans":
         """Slide the matrix over a chunk's `answers`, and choose what to borrow from now on."""
-        matrix, places = replace(self.matrix), np.arange(len(answers))
+        places = np.arange(len(answers))
+        matrix = self.matrix.of_members(places)
         matrix.slide(answers, places, y, w)
         with one_thread():
-            evidence = Evidence(
-                matrix.objective("balanced"), matrix.votes.T.astype(np.int64), matrix.truth, places
-            )
+            evidence = Evidence(matrix.objective("balanced"), matrix.votes.T, matrix.truth, places)
             chosen = choose("sdp", evidence, BORROWED, seed=seed).members
         voters = np.union1d(0, chosen[_beats_chance(matrix)[chosen]])
         weights, ridges = np.zeros(len(answers)), np.where(voters, _BORROWED_RIDGE, _OWN_RIDGE)

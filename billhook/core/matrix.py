@@ -1,14 +1,21 @@
 """The sliding error matrix: how each member did on the latest rows, before it had seen them."""
 
+import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from billhook.core.kernel import Doubles, Floats, Ints, kernel, widened
+from billhook.core.kernel import Doubles, Floats, Ints, aligned, kernel, step, widened
+from billhook.core.lanes import WIDTH, load, load_first, muladd, spread, store, total
 from billhook.policies.objectives import balanced_matrix, paper_matrix
 
 Votes = NDArray[np.uint8]
+
+PROMPT = np.float32(0.04)
+"""Members are judged as they stood before a chunk, as if labels came late. A tree gets this much
+of the credit for what it would gain if they came at once."""
 
 FADE = 2.0
 """A row's weight falls by e to this power on its way through the matrix."""
@@ -26,12 +33,19 @@ class ErrorMatrix:
 
     def slide(self, answers: Floats, places: Ints, y: Ints, w: Floats) -> None:
         """Add a chunk. `answers[i]` is (rows, classes), from the member at `places[i]`."""
-        n_kept = min(len(self.truth), max(0, self.capacity - len(y)))
-        self.misses, self.votes = _slide(self.misses, self.votes, n_kept, answers, places, y)
-        kept = slice(len(self.truth) - n_kept, None)
-        self.truth = np.concatenate([self.truth[kept], y])
-        fade = np.exp(-FADE / self.capacity * np.arange(len(y), -1, -1))
-        self.weights = np.concatenate([self.weights[kept] * fade[0], w * fade[1:]])
+        held = len(self.truth)
+        if (n_rows := max(len(y), min(held + len(y), self.capacity))) > held:
+            columns = (self.misses, self.votes, self.truth, self.weights)
+            self.misses, self.votes, self.truth, self.weights = (
+                widened(a, n_rows) for a in columns
+            )
+        n_dropped = held + len(y) - len(self.truth)
+        record = (self.misses, self.votes, self.truth, self.weights)
+        _slide(*record, n_dropped, math.exp(-FADE / self.capacity), answers, places, y, w)
+
+    def credit(self, places: Ints, gains: Floats) -> None:
+        """Take a little of `gains`, which is (places, rows), off the last rows' misses."""
+        self.misses[places, -gains.shape[1] :] -= PROMPT * gains
 
     def evened(self, y: Ints, w: Floats) -> Floats:
         """Return `w`, raised for rare classes by the square root of how rare they are."""
@@ -42,21 +56,25 @@ class ErrorMatrix:
         """Weigh down all but the last `n_recent` rows."""
         self.weights[: max(0, len(self.weights) - n_recent)] *= factor
 
-    def add_members(self, like: list[int]) -> None:
-        """Give new members copies of the records at the places `like`; for -1, a poor record."""
-        if -1 in like:
-            self.misses = widened(self.misses, len(self.misses) + 1, axis=0, fill=0.5)
-            self.votes = widened(self.votes, len(self.misses), axis=0)
-        self.keep_members(np.array([*range(len(self.misses) - (-1 in like)), *like]))
+    def copy_record(self, source: int, target: int) -> None:
+        """Give the member at `target`, which may be the next place, the record at `source`; for
+        -1, a poor record."""
+        if target == len(self.misses):
+            self.misses = widened(self.misses, target + 1, axis=0)
+            self.votes = widened(self.votes, target + 1, axis=0)
+        self.misses[target] = self.misses[source] if source >= 0 else 0.5
+        self.votes[target] = self.votes[source] if source >= 0 else 0
 
-    def rewrite_newest(self, answers: Floats, n_after: int) -> None:
-        """Give the newest member its own `answers` on the rows just before the last `n_after`."""
+    def rewrite(self, place: int, answers: Floats, n_after: int) -> None:
+        """Give a member its own `answers` on the rows just before the last `n_after`."""
         rows = len(self.truth) - n_after - len(answers) + np.arange(len(answers))
-        self.misses[-1, rows] = 1 - answers[np.arange(len(rows)), self.truth[rows]]
-        self.votes[-1, rows] = answers.argmax(axis=1)
+        self.misses[place, rows] = 1 - answers[np.arange(len(rows)), self.truth[rows]]
+        self.votes[place, rows] = answers.argmax(axis=1)
 
-    def keep_members(self, places: Ints) -> None:
-        self.misses, self.votes = self.misses.take(places, axis=0), self.votes.take(places, axis=0)
+    def of_members(self, places: Ints) -> "ErrorMatrix":
+        """Return a copy with the records at `places`."""
+        records = (self.misses.take(places, axis=0), self.votes.take(places, axis=0))
+        return ErrorMatrix(self.capacity, *records, self.truth.copy(), self.weights.copy())
 
     def objective(self, name: str) -> Doubles:
         if name == "residual":
@@ -70,49 +88,96 @@ class ErrorMatrix:
         return ((self.votes != self.truth) * self.weights).sum(axis=1) / (self.weights.sum() or 1)
 
 
+@step
+def _shift(line: NDArray[Any], n_dropped: int) -> None:
+    for r in range(len(line) - n_dropped):
+        line[r] = line[np.uint64(r + n_dropped)]
+
+
 @kernel
 def _slide(
-    misses: Floats, votes: Votes, n_kept: int, answers: Floats, places: Ints, y: Ints
-) -> tuple[Floats, Votes]:
+    misses: Floats,
+    votes: Votes,
+    truth: Ints,
+    weights: Doubles,
+    n_dropped: int,
+    fade: float,
+    answers: Floats,
+    places: Ints,
+    y: Ints,
+    w: Floats,
+) -> None:
     n_members, n_rows, n_classes = answers.shape
-    shape, first = (n_members, n_kept + n_rows), misses.shape[1] - n_kept
-    new_misses, new_votes = np.empty(shape, np.float32), np.empty(shape, np.uint8)
+    first, worth = len(truth) - n_rows, 1.0
+    _shift(truth, n_dropped)
+    _shift(weights, n_dropped)
+    for r in range(n_rows - 1, -1, -1):
+        truth[first + r], weights[first + r] = y[r], w[r] * worth
+        worth *= fade
+    for r in range(first):
+        weights[r] *= worth
     for i in range(n_members):
-        m = np.uint64(places[i])
-        for r in range(n_kept):
-            new_misses[m, r] = misses[m, np.uint64(first + r)]
-        for r in range(n_kept):
-            new_votes[m, r] = votes[m, np.uint64(first + r)]
+        _shift(misses[places[i]], n_dropped)
+        _shift(votes[places[i]], n_dropped)
+        new_misses, new_votes = misses[places[i], first:], votes[places[i], first:]
         for r in range(n_rows):
             best, top = 0, answers[i, r, 0]
             for c in range(1, n_classes):
                 best = c if answers[i, r, c] > top else best
                 top = max(top, answers[i, r, c])
-            new_misses[m, n_kept + r], new_votes[m, n_kept + r] = 1 - answers[i, r, y[r]], best
-    return new_misses, new_votes
+            new_misses[r], new_votes[r] = np.float32(1) - answers[i, r, np.uint64(y[r])], best
 
 
 @kernel
 def _mean_products(misses: Floats, weights: Doubles) -> Doubles:
-    """`policies.residual_matrix` without BLAS, whose threads would cost more than this does."""
+    """`policies.residual_matrix`, in a fraction of the time that BLAS takes at this size."""
     n_members, n_rows = misses.shape
-    products, shares, total = np.empty((n_members, n_members)), np.empty(n_rows, np.float32), 0.0
-    for weight in weights:
-        total += weight
+    products, weight, n_padded = np.empty((n_members, n_members)), 0.0, -(-n_rows // WIDTH) * WIDTH
     for r in range(n_rows):
-        shares[r] = weights[r] / total + 1e-12
-    # Four products a pass, as loads set the pace. An odd last member is paired with itself.
-    for i in range(0, n_members, 2):
-        for j in range(0, i + 1, 2):
-            k, m = min(i + 1, n_members - 1), min(j + 1, n_members - 1)
-            a, b, c, d = misses[i], misses[k], misses[j], misses[m]
-            ac = ad = bc = bd = np.float32(0)
-            for r in range(n_rows):
-                first, second = a[r] * shares[r], b[r] * shares[r]
-                ac, ad = ac + first * c[r], ad + first * d[r]
-                bc, bd = bc + second * c[r], bd + second * d[r]
-            products[i, j] = products[j, i] = ac
-            products[i, m] = products[m, i] = ad
-            products[k, j] = products[j, k] = bc
-            products[k, m] = products[m, k] = bd
+        weight += weights[r]
+    lines = aligned((n_members + 4) * n_padded)
+    roots = lines[(n_members + 3) * n_padded :]
+    for r in range(n_padded):
+        roots[r] = np.sqrt(np.float32(weights[r] / weight + 1e-12)) if r < n_rows else 0
+    for m in range(n_members + 3):
+        for r in range(0, n_padded, WIDTH):
+            some = load_first(misses, m * n_rows + r, n_rows - r if m < n_members else 0)
+            store(lines, m * n_padded + r, some * load(roots, r, WIDTH))
+    # Eight products a pass, as loads set the pace.
+    for i in range(0, n_members, 4):
+        for j in range(0, min(i + 4, n_members), 2):
+            ap = bp = cp = dp = aq = bq = cq = dq = spread(0.0, WIDTH)
+            for r in range(0, n_padded, WIDTH):
+                mine, theirs = i * n_padded + r, j * n_padded + r
+                p, q = load(lines, theirs, WIDTH), load(lines, theirs + n_padded, WIDTH)
+                a, b = load(lines, mine, WIDTH), load(lines, mine + n_padded, WIDTH)
+                ap, aq, bp, bq = (
+                    muladd(a, p, ap),
+                    muladd(a, q, aq),
+                    muladd(b, p, bp),
+                    muladd(b, q, bq),
+                )
+                c, d = (
+                    load(lines, mine + 2 * n_padded, WIDTH),
+                    load(lines, mine + 3 * n_padded, WIDTH),
+                )
+                cp, cq, dp, dq = (
+                    muladd(c, p, cp),
+                    muladd(c, q, cq),
+                    muladd(d, p, dp),
+                    muladd(d, q, dq),
+                )
+            sums = (
+                total(ap),
+                total(aq),
+                total(bp),
+                total(bq),
+                total(cp),
+                total(cq),
+                total(dp),
+                total(dq),
+            )
+            for k in range(8):
+                if max(i + k // 2, j + k % 2) < n_members:
+                    products[i + k // 2, j + k % 2] = products[j + k % 2, i + k // 2] = sums[k]
     return products

@@ -7,8 +7,8 @@ from billhook.core.kernel import Floats, Ints
 
 
 class Group(Protocol):
-    ids: Ints
-    """Its members' ids, in the order in which it answers."""
+    seats: Ints
+    """Its members' places in the pool, in the order in which it answers."""
 
     def resize(self, n_columns: int, n_classes: int) -> None:
         """Make room for new columns and classes."""

@@ -7,9 +7,11 @@ the model. Answers come from a copy of the voters that also follows the unfinish
 from bisect import bisect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from random import Random
 
 import numpy as np
 
+from billhook.core.balance import Balance
 from billhook.core.batch import Examples, Rows
 from billhook.core.budget import Answers, Budget
 from billhook.core.calibration import UNCALIBRATED
@@ -49,6 +51,7 @@ class Model:
     classes: Classes = field(default_factory=Classes)
     schema: Schema = field(default_factory=Schema)
     census: Census = field(default_factory=Census)
+    balance: Balance = field(default_factory=Balance)
     history: History = field(default_factory=History)
     budget: Budget = field(default_factory=Budget)
     answers: Answers = field(default_factory=Answers)
@@ -78,17 +81,17 @@ class Model:
         return self.closed_rows + self._open_rows + self.weightless_rows
 
     def learn(self, records: Chunk, observer: Observer) -> None:
-        first, has_new = 0, len(self.classes) > self.closed_classes
-        while first < len(records):
+        first, n_rows = 0, len(records.notes)
+        while first < n_rows:
             stop = first + self._next_cut() - self.closed_rows - self._open_rows
             # A new class closes the chunk at once, so that the next answer can be that class.
-            if has_new and len(
+            if len(self.classes.labels) > self.closed_classes and len(
                 new := np.flatnonzero(records.notes[first:stop, CLASS] >= self.closed_classes)
             ):
                 stop = first + int(new[0]) + 1
-            self.unfinished.append(records.slice(first, min(stop, len(records))))
-            self._open_rows += len(self.unfinished[-1])
-            if stop <= len(records):
+            self.unfinished.append(records.slice(first, min(stop, n_rows)))
+            self._open_rows += min(stop, n_rows) - first
+            if stop <= n_rows:
                 self._close(observer)
             first = stop
 
@@ -105,8 +108,7 @@ class Model:
             if not self._followed:
                 self._live = replace(self._live, bench=(bench := bench.copy()))
             chunk = Chunk.join(self.unfinished[self._followed :])
-            rows, w = self.schema.lay_out(chunk.batch), self._relative(chunk)
-            bench.follow(rows, chunk.column(CLASS), w, chunk.column(ORIGIN))
+            bench.follow(self.schema.lay_out(chunk.batch), *self._labels(chunk), chunk)
             self._followed = len(self.unfinished)
         return self._live
 
@@ -127,29 +129,32 @@ class Model:
     def _abstention(self) -> str:
         if not self.closed_rows:
             return "no label has been learned yet"
-        if len(self.classes) == 1 and self.team.ensembles[0].balance.is_text:
+        if len(self.classes) == 1 and self.balance.is_text:
             return "only one label has been seen so far; send examples of another"
         return ""
 
     def _close(self, observer: Observer) -> None:
         chunk, is_first = Chunk.join(self.unfinished), not self.closed_rows
         self.unfinished, self._open_rows, self._live, self._followed = [], 0, None, 0
-        y, prints = chunk.column(CLASS), chunk.batch.prints()
         self.closed_rows += len(chunk)
-        self.closed_classes = max(self.closed_classes, int(y.max()) + 1)
         share = min(1, len(chunk) / min(self.closed_rows, _WEIGHT_ROWS))
         self.usual_weight *= (_typical(chunk.notes[:, WEIGHT]) / self.usual_weight) ** share
+        (y, w), prints = self._labels(chunk), chunk.batch.prints()
+        self.closed_classes = max(self.closed_classes, max(y.tolist()) + 1)
 
         rows = self._lay_out(chunk, y)
         self._correct(y, chunk.column(REPLACES), prints)
-        rng = np.random.default_rng([self.settings.seed, self.closed_rows])
-        examples = Examples(rows, y, self._relative(chunk), prints)
+        dice = Random(self.settings.seed << 64 | self.closed_rows)
+        examples = Examples(rows, y, w, prints)
         calibration = self.team.calibration()
-        p, pool_answers, drifted = self.team.learn(examples, chunk.column(ORIGIN), rng, observer)
-        p = self._borrow(chunk, examples, p, int(rng.integers(2**62)))
+        self.balance.watch(rows, y, self.closed_rows, self.closed_classes)
+        p, pool_answers, drifted = self.team.learn(
+            examples, chunk.column(ORIGIN), self.balance, dice, observer
+        )
+        p = self._borrow(chunk, examples, p, dice.getrandbits(62))
         if not is_first:
             self._keep_score(chunk, y, p, pool_answers)
-        if ((revised := self.team.calibration()) != calibration).any():
+        if (revised := self.team.calibration()) is not calibration:
             self.answers = self.answers.recalibrated(calibration, revised, self.closed_classes)
         if drifted:
             self.history.add_drift(self.closed_rows)
@@ -191,22 +196,25 @@ class Model:
         offers = [lenders[name].offers(chunk.batch, classes) for name in loans.lenders]
         answers = np.concatenate([own[None], *offers], dtype=np.float32)
         self.loans = loans.judged(answers, examples.y, examples.w, seed)
-        return combine(answers, loans.weights, UNCALIBRATED, False)
+        return combine(answers, loans.weights, UNCALIBRATED, False)[0]
 
     def _keep_score(self, chunk: Chunk, y: Ints, p: Doubles, pool_answers: Ints) -> None:
         """Go by the answer that was served, where there was one. A correction is not scored."""
-        notes, new = chunk.notes, (chunk.notes[:, REPLACES] == NONE).nonzero()[0]
-        served = notes[:, ANSWER] != NOT_SERVED
-        answers = np.where(served, chunk.column(ANSWER), p.argmax(axis=1))
-        self.history.add(y[new], answers[new], pool_answers[new], p.shape[1], self.closed_rows)
+        answers, facts = np.empty(len(y), np.int64), np.empty((len(y), 5))
+        _judge(chunk.notes, y, p, self.closed_rows, answers, facts)
+        if (chunk.notes[:, REPLACES] != NONE).any():
+            new = chunk.notes[:, REPLACES] == NONE
+            y, answers, pool_answers, facts = y[new], answers[new], pool_answers[new], facts[new]
+        self.history.add(y, answers, pool_answers, p.shape[1], self.closed_rows)
         # Answers from before a class was known would hold the budget's cut-off at zero for long.
-        new = new[(self.history.seen[y[new]] > len(y) + _KNOWN_ROWS) & (answers[new] != NONE)]
-        chances = np.where(served, notes[:, CHANCE], p[np.arange(len(y)), y])
-        facts = (y, chances, answers != y, served)
-        self.answers = self.answers.plus(np.array(facts).T[new], self.closed_rows)
+        known = (self.history.seen > len(chunk) + _KNOWN_ROWS)[y] & (answers != NONE)
+        self.answers = self.answers.plus(facts.compress(known, axis=0))
 
-    def _relative(self, chunk: Chunk) -> Floats:
-        return _clipped_weights(chunk.notes, self.usual_weight)
+    def _labels(self, chunk: Chunk) -> tuple[Ints, Floats]:
+        """Return the classes, and the weights as members see them."""
+        y, w = np.empty(len(chunk.notes), np.int64), np.empty(len(chunk.notes), np.float32)
+        _read_labels(chunk.notes, self.usual_weight, y, w)
+        return y, w
 
 
 def _typical(weights: Doubles) -> float:
@@ -218,8 +226,20 @@ def _typical(weights: Doubles) -> float:
 
 
 @kernel
-def _clipped_weights(notes: Doubles, usual: float) -> Floats:
-    weights = np.empty(len(notes), np.float32)
+def _read_labels(notes: Doubles, usual: float, y: Ints, w: Floats) -> None:
     for r in range(len(notes)):
-        weights[r] = min(max(notes[r, WEIGHT] / usual, 1e-6), 1e3)
-    return weights
+        y[r], w[r] = notes[r, CLASS], min(max(notes[r, WEIGHT] / usual, 1e-6), 1e3)
+
+
+@kernel
+def _judge(
+    notes: Doubles, y: Ints, p: Doubles, learned: int, answers: Ints, facts: Doubles
+) -> None:
+    """Note each record's answer, and the facts that `Answers` keeps of it."""
+    for r in range(len(y)):
+        best, served = 0, notes[r, ANSWER] != NOT_SERVED
+        for c in range(p.shape[1]):
+            best = c if p[r, c] > p[r, best] else best
+        answers[r] = notes[r, ANSWER] if served else best
+        facts[r, 0], facts[r, 1] = y[r], notes[r, CHANCE] if served else p[r, y[r]]
+        facts[r, 2], facts[r, 3], facts[r, 4] = answers[r] != y[r], served, learned

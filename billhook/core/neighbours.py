@@ -1,175 +1,210 @@
 """Nearest neighbours among recent rows. One scan, new to old, serves a member at each reach."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
+from numpy.typing import NDArray
 
-from billhook.core.batch import Rows
-from billhook.core.kernel import Floats, Ints, exact_kernel, kernel, step, widened
+from billhook.core.batch import Rows, in_order
+from billhook.core.kernel import Floats, Ints, Scalar, kernel, leading_zeros, step, widened
+from billhook.core.lanes import (
+    WIDTH,
+    count_up,
+    least,
+    load,
+    muladd,
+    recast,
+    spread,
+    store,
+    total,
+    where,
+)
 from billhook.core.scale import Scale, standard
 from billhook.core.window import Window
 
-REACHES = np.array([150, 600, 2_000])
+Codes = NDArray[np.int32]
+
+BLOCK = 32
+REACHES = (5 * BLOCK, 19 * BLOCK, 2_000)
 """Rows that each member looks back. The last also sees the rows remembered for rare classes."""
 
 NEAREST = 8
-MAX_COLUMNS = 48
+MAX_COLUMNS = 3 * WIDTH
 _BLUR = np.float32(1e-4)
 """Added to every squared distance. It is above the rounding error of sums of products."""
-
-
-def _no_floats() -> Floats:
-    return np.zeros(0, np.float32)
+_FAR = 0x7F000000
+"""The bits of a distance beyond any real one."""
 
 
 @dataclass
 class Neighbours:
-    ids: Ints
+    seats: Ints
     columns: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    metric: Floats = field(default_factory=lambda: np.zeros((3, 0), np.float32))
+    metric: Floats = field(default_factory=lambda: np.zeros((3, MAX_COLUMNS), np.float32))
     """For each of `columns`: its centre, its factor, and its weight in the distance."""
-    points: Floats = field(default_factory=lambda: np.zeros((1, 0), np.float32))
-    """A line for each column, padded to a multiple of 4, then one of squared norms. The first
-    `held` places are rows, oldest first."""
+    points: Floats = field(default_factory=lambda: np.zeros((0, 1, BLOCK), np.float32))
+    """(blocks, columns + 1, rows of a block); the last line is squared norms. The first `held`
+    rows are in use, oldest first."""
     y: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    w: Floats = field(default_factory=_no_floats)
+    w: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
     held: int = 0
 
     def refill(self, window: Window, scale: Scale, importance: Floats) -> None:
         """Start again from the window, weighing columns by what the trees found them worth."""
-        columns = np.sort(np.argsort(-importance, kind="stable")[:MAX_COLUMNS])
+        self.columns = columns = np.sort(np.argsort(-importance, kind="stable")[:MAX_COLUMNS])
         stress = np.sqrt(importance[columns] / (importance.max(initial=0) + 1e-9) + 1e-3)
-        self.columns = columns
-        self.metric = np.stack([scale.centre[columns], scale.factor[columns], stress])
-        slots = window.with_rare(int(REACHES[-1]), NEAREST)
-        self.points = np.zeros((-(-len(columns) // 4) * 4 + 1, len(slots)), np.float32)
-        self.y, self.w, self.held = window.y[slots], window.w[slots], len(slots)
-        _place(window.x, slots, columns, self.metric, self.points, 0)
+        self.metric = np.zeros((3, MAX_COLUMNS), np.float32)
+        self.metric[:, : len(columns)] = scale.centre[columns], scale.factor[columns], stress
+        self.points = np.zeros((0, len(columns) + 1, BLOCK), np.float32)
+        self.y, self.w, self.held = self.y[:0], self.w[:0], 0
+        self._add(window.x, window.y, window.w, window.with_rare(REACHES[-1], NEAREST))
 
     def resize(self, n_columns: int, n_classes: int) -> None:
         """New columns wait for the next refill."""
 
     def predict(self, rows: Rows, out: Floats) -> None:
-        _predict(
-            rows.x,
-            self.columns,
-            self.metric,
-            self.points,
-            self.y,
-            self.w,
-            self.held,
-            REACHES,
-            out,
-        )
+        _predict(self.columns, self.metric, self.points, self.y, self.w, self.held, rows.x, out)
 
     def learn(self, rows: Rows, y: Ints, w: Floats) -> None:
-        first, self.held = self.held, self.held + len(y)
+        self._add(rows.x, y, w, in_order(len(y)))
+
+    def _add(self, x: Floats, y: Ints, w: Floats, rows: Ints) -> None:
+        first, self.held = self.held, self.held + len(rows)
         if self.held > len(self.y):
-            room = self.held + 128
-            self.points, self.y, self.w = (widened(a, room) for a in (self.points, self.y, self.w))
-        self.y[first : self.held], self.w[first : self.held] = y, w
-        _place(rows.x, np.arange(len(y)), self.columns, self.metric, self.points, first)
+            n_blocks = self.held * 5 // 4 // BLOCK + 2
+            self.points = widened(self.points, n_blocks, axis=0)
+            self.y, self.w = widened(self.y, n_blocks * BLOCK), widened(self.w, n_blocks * BLOCK)
+        _place(self.columns, self.metric, self.points, self.y, self.w, first, x, y, w, rows)
 
     def copy(self) -> "Neighbours":
-        return replace(self, points=self.points.copy(), y=self.y.copy(), w=self.w.copy())
+        rows = (self.points.copy(), self.y.copy(), self.w.copy())
+        return Neighbours(self.seats, self.columns, self.metric, *rows, self.held)
 
 
-@exact_kernel
-def _place(
-    x: Floats, rows: Ints, columns: Ints, metric: Floats, points: Floats, first: int
-) -> None:
-    norms = points[-1, first : first + len(rows)]
+@step
+def _locate(row: Floats, columns: Ints, metric: Floats, point: Floats) -> Scalar:
+    """Put the row's place in `point`, and return its squared norm."""
+    squares = spread(0.0, WIDTH)
     for f in range(len(columns)):
-        line = points[f, first : first + len(rows)]
-        for i in range(len(rows)):
-            line[i] = x[rows[i], columns[f]]
-        centre, factor, stress = metric[0, f], metric[1, f], metric[2, f]
-        for i in range(len(rows)):
-            line[i] = standard(line[i], centre, factor) * stress
-        for i in range(len(rows)):
-            norms[i] += line[i] * line[i]
+        point[f] = row[np.uint64(columns[f])]
+    for first in range(0, len(columns), WIDTH):
+        centre, factor = load(metric[0], first, WIDTH), load(metric[1], first, WIDTH)
+        values = standard(load(point, first, WIDTH), centre, factor) * load(metric[2], first, WIDTH)
+        store(point, first, values)
+        squares = muladd(values, values, squares)
+    return total(squares)
+
+
+@kernel
+def _place(
+    columns: Ints,
+    metric: Floats,
+    points: Floats,
+    labels: Ints,
+    weights: Floats,
+    first: int,
+    x: Floats,
+    y: Ints,
+    w: Floats,
+    rows: Ints,
+) -> None:
+    point = np.empty(MAX_COLUMNS, np.float32)
+    for i in range(len(rows)):
+        row, at = np.uint64(rows[i]), np.uint64(first + i)
+        block, lane = points[at // np.uint64(BLOCK)], at % np.uint64(BLOCK)
+        labels[at], weights[at] = y[row], w[row]
+        block[len(columns), lane] = _locate(x[row], columns, metric, point)
+        for f in range(len(columns)):
+            block[f, lane] = point[f]
 
 
 @kernel
 def _predict(
-    x: Floats,
     columns: Ints,
     metric: Floats,
     points: Floats,
     y: Ints,
     w: Floats,
     held: int,
-    reaches: Ints,
+    x: Floats,
     out: Floats,
 ) -> None:
-    queries, distances = np.zeros((2, len(points)), np.float32), np.empty((2, held), np.float32)
-    nearest, who = np.empty(NEAREST, np.float32), np.empty(NEAREST, np.int64)
-    for r in range(len(x)):
-        if r % 2 == 0:
-            for f in range(len(columns)):
-                for i in range(2):
-                    value = x[min(r + i, len(x) - 1), columns[f]]
-                    queries[i, f] = standard(value, metric[0, f], metric[1, f]) * metric[2, f]
-            _measure(points, queries[0], queries[1], distances[0], distances[1])
+    queries = np.empty((4, MAX_COLUMNS + 1), np.float32)
+    distances = np.empty((4, (held // BLOCK + 2) * BLOCK), np.float32)
+    shortlists = np.empty((4 * len(REACHES), 2 * BLOCK), np.int32)
+    nearest = np.empty((4 * len(REACHES), NEAREST), np.int32)
+    # A distance's last bits give way to the row's age, so the newer of two wins a tie.
+    age_bits = (1 << 64 - leading_zeros(held + BLOCK)) - 1
+    for first in range(0, len(x), 4):
+        n = min(4, len(x) - first)
+        for i in range(4):
+            row = x[first + min(i, n - 1)]
+            queries[i, MAX_COLUMNS] = _locate(row, columns, metric, queries[i]) + _BLUR
+        _measure(points[: -(-held // BLOCK)], queries, distances)
+        for i in range(n):
+            _shortlist(distances[i], held, age_bits, shortlists[i * len(REACHES) :])
+        # The lists take turns, so that the processor can work on several at once.
         for k in range(NEAREST):
-            nearest[k], who[k] = np.inf, -1
-        stop = held
-        for member in range(len(reaches)):
-            start = max(0, held - reaches[member]) if member + 1 < len(reaches) else 0
-            _scan(distances[r % 2], start, stop, nearest, who)
-            stop = start
-            _vote(nearest, who, y, w, out[member, r])
+            for j in range(n * len(REACHES)):
+                nearest[j, k] = _pop(shortlists[j])
+        for j in range(n * len(REACHES)):
+            p = out[j % len(REACHES), first + j // len(REACHES)]
+            _vote(nearest[j], age_bits, y[:held], w, p)
 
 
 @step
-def _measure(points: Floats, p: Floats, q: Floats, to_p: Floats, to_q: Floats) -> None:
-    """Square distances from two queries, over four columns a pass, or memory would set the pace."""
-    size_p, size_q, norms = _BLUR, _BLUR, points[-1]
-    for f in range(len(p)):
-        size_p, size_q = size_p + p[f] * p[f], size_q + q[f] * q[f]
-    for i in range(len(to_p)):
-        to_p[i], to_q[i] = norms[i] + size_p, norms[i] + size_q
-    for f in range(0, len(points) - 1, 4):
-        a, b, c, d = points[f], points[f + 1], points[f + 2], points[f + 3]
-        pa, pb, pc, pd = p[f] + p[f], p[f + 1] + p[f + 1], p[f + 2] + p[f + 2], p[f + 3] + p[f + 3]
-        qa, qb, qc, qd = q[f] + q[f], q[f + 1] + q[f + 1], q[f + 2] + q[f + 2], q[f + 3] + q[f + 3]
-        for i in range(len(to_p)):
-            ai, bi, ci, di = a[i], b[i], c[i], d[i]
-            to_p[i] = to_p[i] - pa * ai - pb * bi - pc * ci - pd * di
-            to_q[i] = to_q[i] - qa * ai - qb * bi - qc * ci - qd * di
+def _measure(points: Floats, queries: Floats, distances: Floats) -> None:
+    """Square the distances from four queries at once, or memory would set the pace. They are
+    written after a block of padding."""
+    n_columns = points.shape[1] - 1
+    for b in range(len(points)):
+        p = q = r = s = spread(0.0, BLOCK)
+        for f in range(n_columns):
+            line = load(points[b], f * BLOCK, BLOCK)
+            p, q = muladd(line, queries[0, f], p), muladd(line, queries[1, f], q)
+            r, s = muladd(line, queries[2, f], r), muladd(line, queries[3, f], s)
+        norms, at = load(points[b], n_columns * BLOCK, BLOCK), (b + 1) * BLOCK
+        store(distances[0], at, muladd(p, -2, norms + queries[0, MAX_COLUMNS]))
+        store(distances[1], at, muladd(q, -2, norms + queries[1, MAX_COLUMNS]))
+        store(distances[2], at, muladd(r, -2, norms + queries[2, MAX_COLUMNS]))
+        store(distances[3], at, muladd(s, -2, norms + queries[3, MAX_COLUMNS]))
 
 
 @step
-def _scan(distances: Floats, start: int, stop: int, nearest: Floats, who: Ints) -> None:
-    """Merge rows `start:stop` into the sorted list of the nearest. The newer wins a tie."""
-    while stop > start:
-        # Mark a block's nearer rows in one word, with vector compares, and visit only those.
-        first, marks, worst = max(start, stop - 64), np.uint64(0), nearest[NEAREST - 1]
-        block = distances[first:stop]
-        for i in range(len(block)):
-            marks |= np.uint64(block[i] < worst) << np.uint64(i)
-        while marks:
-            i = 63 - int(np.int64(leading_zeros(marks)))  # type: ignore[call-arg]
-            marks ^= np.uint64(1) << np.uint64(i)
-            distance, k = max(block[i], _BLUR), NEAREST - 1
-            if distance < nearest[k]:
-                while k and nearest[k - 1] > distance:
-                    nearest[k], who[k] = nearest[k - 1], who[k - 1]
-                    k -= 1
-                nearest[k], who[k] = distance, first + i
-        stop = first
+def _shortlist(distances: Floats, held: int, age_bits: int, shortlists: Codes) -> None:
+    """For each reach, keep each lane's two nearest rows. Three of the nearest seldom share one."""
+    best = second = spread(_FAR, BLOCK)
+    age = 0
+    for member in range(len(REACHES)):
+        stop = min(held, REACHES[member]) if member + 1 < len(REACHES) else held
+        while age < stop:
+            ages = age + BLOCK - 1 - count_up(BLOCK)
+            found = recast(max(load(distances, held - age, BLOCK), _BLUR)) & ~age_bits | ages
+            found = where(ages < held, found, _FAR)
+            best, second, age = min(best, found), min(second, max(best, found)), age + BLOCK
+        store(shortlists[member], 0, best)
+        store(shortlists[member], BLOCK, second)
 
 
 @step
-def _vote(nearest: Floats, who: Ints, y: Ints, w: Floats, p: Floats) -> None:
-    total = np.float32(1e-6)
+def _pop(shortlist: Codes) -> Scalar:
+    best, second = load(shortlist, 0, BLOCK), load(shortlist, BLOCK, BLOCK)
+    found = least(best)
+    store(shortlist, 0, where(best == found, second, best))
+    store(shortlist, BLOCK, where(best == found, _FAR, second))
+    return found
+
+
+@step
+def _vote(nearest: Codes, age_bits: int, y: Ints, w: Floats, p: Floats) -> None:
+    closest, weight = np.int32(nearest[0] & ~age_bits).view(np.float32), np.float32(1e-6)
     for c in range(len(p)):
-        p[c] = total / len(p)
+        p[c] = weight / np.float32(len(p))
     for k in range(NEAREST):
-        if who[k] >= 0:
-            say = w[who[k]] * (nearest[0] / nearest[k]) ** 2
-            p[y[who[k]]] += say
-            total += say
+        if nearest[k] < _FAR:
+            who = np.uint64(len(y) - 1 - (nearest[k] & age_bits))
+            ratio = closest / np.int32(nearest[k] & ~age_bits).view(np.float32)
+            p[np.uint64(y[who])] += w[who] * ratio * ratio
+            weight += w[who] * ratio * ratio
     for c in range(len(p)):
-        p[c] /= total
+        p[c] /= weight

@@ -1,14 +1,16 @@
 """Which trees to grow, and on which rows."""
 
 import math
-from itertools import product
+from bisect import bisect
+from itertools import accumulate, product
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
 from billhook.core.forest import Sapling
 from billhook.core.grow import grow
-from billhook.core.kernel import Doubles, Floats, Ints
+from billhook.core.kernel import Floats
 from billhook.core.window import Window
 
 
@@ -50,24 +52,22 @@ def cost(recipe: int, window: Window) -> int:
     return min(1 + int(SHARE * min(RECIPES[recipe].span, len(window))), SAMPLE_ROWS)
 
 
-def plan(
-    effort: float, window: Window, recipes: Ints, weights: Doubles, rng: np.random.Generator
-) -> list[int]:
-    """Draw recipes by their share of the vote until `effort` is spent. In debt, the one tree
+def plan(effort: float, window: Window, shares: list[float], dice: Random) -> list[int]:
+    """Draw recipes by their `shares` of the vote until `effort` is spent. In debt, the one tree
     that each chunk gets is of the cheapest kind."""
-    shares = np.bincount(recipes + 1, weights, len(RECIPES) + 1)[1:]
-    edges = ((1 - CHANCE) * shares / (shares.sum() or 1) + CHANCE / len(RECIPES)).cumsum()
+    whole = sum(shares) or 1
+    edges = list(accumulate((1 - CHANCE) * s / whole + CHANCE / len(RECIPES) for s in shares))
     chosen: list[int] = []
     while effort > 0 and len(chosen) < MAX_TREES:
-        chosen.append(int(edges[:-1].searchsorted(rng.random() * edges[-1])))
+        chosen.append(bisect(edges[:-1], dice.random() * edges[-1]))
         effort -= cost(chosen[-1], window)
-    return chosen or [int(rng.random() * edges[1] > edges[0])]
+    return chosen or [int(dice.random() * edges[1] > edges[0])]
 
 
-def grow_tree(recipe: int, window: Window, gains: Floats, rng: np.random.Generator) -> Sapling:
+def grow_tree(recipe: int, window: Window, gains: Floats, dice: Random) -> Sapling:
     """Grow a randomised tree on a bootstrap, in which every class ever seen has a few rows."""
     n_rows, n_classes = cost(recipe, window), len(window.latest)
-    quota, seed = min(QUOTA, 1 + n_rows // (8 * n_classes)), int(rng.integers(2**62))
+    quota, seed = min(QUOTA, 1 + n_rows // (8 * n_classes)), dice.getrandbits(62)
     slots = window.bootstrap(RECIPES[recipe].span, n_rows, quota, seed)
     tries = math.ceil(TRIES * math.sqrt(window.x.shape[1]))
     rows = (window.x, window.y, window.w, slots)
@@ -75,11 +75,10 @@ def grow_tree(recipe: int, window: Window, gains: Floats, rng: np.random.Generat
     return Sapling(nodes, leaves, recipe, RECIPES[recipe].rate)
 
 
-def grow_chunk_tree(
-    n_rows: int, window: Window, gains: Floats, rng: np.random.Generator
-) -> Sapling:
+def grow_chunk_tree(n_rows: int, window: Window, gains: Floats, dice: Random) -> Sapling:
     """Grow the paper's kind of tree: on one chunk, trying every column."""
-    rows = (window.x, window.y, window.w, rng.permutation(window.recent(n_rows)))
-    seed = int(rng.integers(2**62))
+    seed = dice.getrandbits(62)
+    slots = np.random.default_rng(seed).permutation(window.recent(n_rows))
+    rows = (window.x, window.y, window.w, slots)
     nodes, leaves = grow(*rows, len(window.latest), window.x.shape[1], MIN_ROWS, 0.1, seed, gains)
     return Sapling(nodes, leaves, recipe=0, rate=0.0)

@@ -1,7 +1,7 @@
 """The members, their register and their error matrix, kept in step as members come and go."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,79 +10,75 @@ from billhook.core.kernel import Ints
 from billhook.core.matrix import ErrorMatrix
 from billhook.core.members import Group
 from billhook.core.neighbours import Neighbours
-from billhook.core.net import Net
+from billhook.core.nets import Nets
 from billhook.core.roster import KINDS, TREE, Roster
 from billhook.core.scorers import Scorers
 
 
 @dataclass
 class Pool:
+    capacity: int
     matrix: ErrorMatrix
     roster: Roster = field(default_factory=Roster)
     forest: Forest = field(default_factory=Forest)
-    nets: list[Net] = field(default_factory=list)
+    nets: Nets | None = None
     neighbours: Neighbours | None = None
     scorers: Scorers | None = None
     next_id: int = 0
+    trees: list[int] = field(default_factory=list)
+    """The seats of the trees that are awake, oldest first."""
 
     def groups(self) -> list[Group]:
-        everyone: list[Group | None] = [self.scorers, self.neighbours, *self.nets, self.forest]
+        everyone: list[Group | None] = [self.scorers, self.neighbours, self.nets, self.forest]
         return [group for group in everyone if group is not None]
 
     def voting_groups(self) -> list[Group]:
-        """Return the groups that have a say, with the forest cut down to such trees."""
+        """Return the groups that have a say, with the nets and the forest cut down to such."""
         counts = self.roster.weights > 0
-        forest = self.forest.view(counts[self.roster.places(self.forest.ids)].nonzero()[0])
-        ids = set(self.roster.ids[counts].tolist())
-        return [
-            group
-            for group in (*self.groups()[:-1], forest)
-            if group is self.scorers or group is forest or not ids.isdisjoint(group.ids.tolist())
-        ]
+        groups: list[Group] = [self.scorers] if self.scorers else []
+        if self.neighbours and any(counts[self.neighbours.seats].tolist()):
+            groups.append(self.neighbours)
+        if self.nets and len(chosen := counts[self.nets.seats].nonzero()[0]):
+            groups.append(self.nets.take(chosen))
+        return [*groups, self.forest.view(counts[self.forest.seats].nonzero()[0])]
 
-    def enrol(
-        self,
-        kinds: Sequence[str],
-        born: int,
-        like: Sequence[int] = (),
-        recipes: Sequence[int] = (),
-        dormant: bool = False,
-    ) -> Ints:
-        """Register members and return their ids. Until it has a record of its own, each borrows
-        that of the member at its place in `like`."""
-        ids, blank = np.arange(self.next_id, self.next_id + len(kinds)), [-1] * len(kinds)
-        self.next_id += len(kinds)
-        self.matrix.add_members(list(like or blank))
-        self.roster.add(ids, list(map(KINDS.index, kinds)), list(recipes or blank), born, dormant)
-        return ids
+    def enrol(self, kinds: Sequence[str], born: int) -> Ints:
+        """Register members that stay for good, and return their seats."""
+        return np.array([self._enter(self._vacancy(), KINDS.index(k), -1, born, -1) for k in kinds])
 
-    def plant(self, saplings: Sequence[Sapling], born: int) -> None:
-        """Add trees, each with the record of the last one from its recipe, or else of any."""
-        recipes = [sapling.recipe for sapling in saplings]
-        last = {
-            recipe: place
-            for place, recipe in enumerate(self.roster.recipes.tolist())
-            if recipe >= 0
-        }
-        like = [last.get(recipe, max(last.values(), default=-1)) for recipe in recipes]
-        self.forest.plant(self.enrol(["tree"] * len(like), born, like, recipes), saplings)
+    def plant(self, sapling: Sapling, born: int) -> None:
+        """Add a tree. Until it has a record of its own, it borrows that of the last one from its
+        recipe, or else of any."""
+        recipes = self.roster.recipes.tolist()
+        kin = (seat for seat in reversed(self.trees) if recipes[seat] == sapling.recipe)
+        like = next(kin, self.trees[-1] if self.trees else -1)
+        seat = self._enter(self._vacancy(trees_kept=0), TREE, sapling.recipe, born, like)
+        self.forest.plant(seat, sapling)
+        self.trees.append(seat)
 
-    def freeze_copy(self, place: int, born: int) -> None:
-        """Add a dormant copy of the tree or net at `place`."""
-        original, kind = int(self.roster.ids[place]), int(self.roster.kinds[place])
-        ids = self.enrol([KINDS[kind]], born, like=[place], dormant=True)
-        if kind == TREE:
-            self.forest.plant(ids, [Sapling(*self.forest.tree(original), recipe=-1, rate=0.0)])
-        else:
-            net = next(net for net in self.nets if net.ids[0] == original)
-            self.nets.append(replace(net.copy(), ids=ids, rate=0.0))
+    def freeze_copy(self, original: int, born: int, seat: int | None = None) -> None:
+        """Add a dormant copy of a tree or net; in `seat`, it replaces one of its kind."""
+        kind = int(self.roster.kinds[original])
+        tree = Sapling(*self.forest.tree(original), recipe=-1, rate=0.0) if kind == TREE else None
+        seat = self._enter(self._vacancy() if seat is None else seat, kind, -1, born, original)
+        self.roster.dormant[seat] = True
+        if tree:
+            self.forest.plant(seat, tree)
+        elif self.nets:
+            self.nets = self.nets.with_frozen(original, seat)
 
-    def retire(self, places: Ints) -> None:
-        """Drop the trees and nets at `places`."""
-        stays = np.ones(len(self.roster), np.bool_)
-        stays[places] = False
-        gone = self.roster.ids[places].tolist()
-        self.forest = self.forest.view(stays[self.roster.places(self.forest.ids)].nonzero()[0])
-        self.nets = [net for net in self.nets if net.ids[0] not in gone]
-        self.matrix.keep_members(stays.nonzero()[0])
-        self.roster = self.roster.take(stays)
+    def _vacancy(self, trees_kept: int = 1) -> int:
+        """Return a new seat or, in a full pool, that of the tree with least of the vote lately."""
+        if len(self.roster) < self.capacity or len(self.trees) <= trees_kept:
+            return len(self.roster)
+        seat = min(self.trees, key=self.roster.merit.tolist().__getitem__)
+        self.trees.remove(seat)
+        return seat
+
+    def _enter(self, seat: int, kind: int, recipe: int, born: int, like: int) -> int:
+        if kind != TREE:
+            self.forest = self.forest.view((self.forest.seats != seat).nonzero()[0])
+        self.matrix.copy_record(like, seat)
+        self.roster.enter(seat, self.next_id, kind, recipe, born)
+        self.next_id += 1
+        return seat

@@ -1,11 +1,11 @@
-"""The pool's register: one entry for each member, in order of id."""
+"""The pool's register: one entry for each seat. A new member may take over an old one's seat."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from billhook.core.kernel import Doubles, Ints
+from billhook.core.kernel import Doubles, Ints, widened
 from billhook.policies.pruning import WARM_WIDTH
 
 KINDS = ("tree", "linear", "net", "neighbours", "logistic", "bayes")
@@ -19,6 +19,7 @@ def _no_ints() -> Ints:
 @dataclass
 class Roster:
     ids: Ints = field(default_factory=_no_ints)
+    """Members are numbered as they come."""
     kinds: Ints = field(default_factory=_no_ints)
     """Places in `KINDS`."""
     recipes: Ints = field(default_factory=_no_ints)
@@ -36,17 +37,11 @@ class Roster:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def places(self, ids: Ints) -> Ints:
-        return self.ids.searchsorted(ids)
-
-    def take(self, chosen: NDArray[np.bool_]) -> "Roster":
-        return Roster(*(column[chosen] for column in vars(self).values()))
-
-    def add(
-        self, ids: Ints, kinds: list[int], recipes: list[int], born: int, dormant: bool
-    ) -> None:
-        n = len(ids)
-        same = ([value] * n for value in (born, dormant, False, 0.0, 1.0))
-        entries = (ids, kinds, recipes, *same, np.zeros((n, WARM_WIDTH)))
-        for (name, column), values in zip(vars(self).items(), entries, strict=True):
-            setattr(self, name, np.concatenate([column, values]))
+    def enter(self, seat: int, member: int, kind: int, recipe: int, born: int) -> None:
+        """Give a member a seat: one that is there, or the next."""
+        if seat == len(self.ids):
+            for name, column in vars(self).items():
+                setattr(self, name, widened(column, seat + 1, axis=0))
+        entry = (member, kind, recipe, born, False, False, 0.0, 1.0, 0.0)
+        for column, value in zip(vars(self).values(), entry, strict=True):
+            column[seat] = value

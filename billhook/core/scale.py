@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from billhook.core.kernel import Floats, Scalar, exact_step, widened
+from billhook.core.kernel import Floats, Scalar, step, widened
+from billhook.core.lanes import root, where
 
 
 @dataclass
@@ -34,10 +35,9 @@ class Scale:
         return Scale(centre.astype(np.float32), factor.astype(np.float32))
 
 
-@exact_step
-def standard(value: Scalar, centre: Scalar, factor: Scalar) -> Scalar:
-    """Return a z-score with its tails drawn in, and 0 for a missing value."""
-    z: Scalar = min(max((value - centre) * factor, np.float32(-40)), np.float32(40))
-    return (
-        z / np.sqrt(np.float32(1) + np.float32(0.5) * abs(z)) if value == value else np.float32(0)
-    )
+@step
+def standard(values: Scalar, centres: Scalar, factors: Scalar) -> Scalar:
+    """Return lanes of z-scores with their tails drawn in, and 0 for a missing value."""
+    z: Scalar = (values - centres) * factors
+    z = where(z == z, min(max(z, -40), 40), 0)
+    return z / root(1 + 0.5 * max(z, 0 - z))

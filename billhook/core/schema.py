@@ -14,6 +14,9 @@ SCORE = GRAM
 WIDE = 256
 """With more numeric columns than this, the numbers may be word counts: the scorers see them."""
 
+Index = NDArray[np.int32]
+_KEY, _COLUMN, _CODED = range(3)
+
 
 @dataclass
 class Schema:
@@ -24,12 +27,13 @@ class Schema:
     """The numeric fields whose values are codes, and so are tokens too."""
 
     def __post_init__(self) -> None:
-        self._index = np.full(4 << len(self.keys).bit_length(), -1, np.int64)
-        _fill_index(self.keys, self._index)
         kinds = self.keys & 3
         self._blank = np.where(kinds == NUMBER, np.nan, 0).astype(np.float32)
         self._coded = np.isin(self.keys, self.codes)
-        self._wide = bool((kinds == NUMBER).sum() > WIDE)
+        self._index = np.full((8 << len(self.keys).bit_length(), 3), -1, np.int32)
+        _fill_index(self.keys, self._coded, self._index)
+        self.n_numbers = int((kinds == NUMBER).sum())
+        self._wide = self.n_numbers > WIDE
         self.score_columns = np.flatnonzero(kinds == SCORE)
 
     def __len__(self) -> int:
@@ -51,34 +55,40 @@ class Schema:
 
     def columns_of(self, keys: Keys) -> Ints:
         """Return each key's column, or -1."""
-        return _columns_of(keys, self.keys, self._index)
+        return _columns_of(keys, self._index)
 
     def lay_out(self, batch: Batch) -> Rows:
         """A number with no column is not lost: it becomes a token for the scorers."""
-        numbers = (batch.starts, batch.fields, batch.numbers)
-        columns = (self.keys, self._index, self._blank, self._coded, self._wide)
-        return Rows(*_lay_out(*numbers, batch.token_starts, batch.tokens, *columns))
+        n_starts, room = len(batch.starts), len(batch.fields) + len(batch.tokens)
+        x = np.empty((n_starts - 1, len(self.keys)), np.float32)
+        starts, tokens = np.empty(n_starts, np.int64), np.empty(room, np.uint32)
+        source = (batch.starts, batch.fields, batch.numbers, batch.token_starts, batch.tokens)
+        n_tokens = _lay_out(*source, self._index, self._blank, self._wide, x, starts, tokens)
+        return Rows(x, starts, tokens[:n_tokens])
 
 
 @step
-def _probe(key: np.uint32, keys: Keys, index: Ints) -> Scalar:
-    slot = (key >> 2) & (len(index) - 1)
-    while index[slot] >= 0 and keys[index[slot]] != key:
-        slot = (slot + 1) & (len(index) - 1)
+def _probe(key: np.uint32, index: Index) -> Scalar:
+    """Return the key's entry in the index, or else the free one that it would take."""
+    last = np.uint64(len(index) - 1)
+    slot = np.uint64(key >> 2) & last
+    while min(np.uint32(index[slot, _COLUMN] + 1), np.uint32(index[slot, _KEY]) ^ key):
+        slot = (slot + np.uint64(1)) & last
     return slot
 
 
 @kernel
-def _fill_index(keys: Keys, index: Ints) -> None:
+def _fill_index(keys: Keys, coded: NDArray[np.bool_], index: Index) -> None:
     for column in range(len(keys)):
-        index[_probe(keys[column], keys, index)] = column
+        entry = index[_probe(keys[column], index)]
+        entry[_KEY], entry[_COLUMN], entry[_CODED] = keys[column], column, coded[column]
 
 
 @kernel
-def _columns_of(wanted: Keys, keys: Keys, index: Ints) -> Ints:
+def _columns_of(wanted: Keys, index: Index) -> Ints:
     columns = np.empty(len(wanted), np.int64)
     for i in range(len(wanted)):
-        columns[i] = index[_probe(wanted[i], keys, index)]
+        columns[i] = index[_probe(wanted[i], index), _COLUMN]
     return columns
 
 
@@ -89,25 +99,23 @@ def _lay_out(
     numbers: Floats,
     token_starts: Ints,
     tokens: Keys,
-    keys: Keys,
-    index: Ints,
+    index: Index,
     blank: Floats,
-    coded: NDArray[np.bool_],
     wide: bool,
-) -> tuple[Floats, Ints, Keys]:
-    n_rows = len(starts) - 1
-    x = np.empty((n_rows, len(keys)), np.float32)
-    out = np.empty(len(tokens) + len(fields), np.uint32)
-    out_starts = np.zeros(n_rows + 1, np.int64)
-    for r in range(n_rows):
-        for column in range(len(keys)):
-            x[r, column] = blank[column]
+    x: Floats,
+    out_starts: Ints,
+    out: Keys,
+) -> int:
+    out_starts[0] = 0
+    for r in range(len(x)):
         n = out_starts[r]
+        for column in range(len(blank)):
+            x[r, column] = blank[column]
         for i in range(starts[r], starts[r + 1]):
-            column = index[_probe(fields[i], keys, index)]
+            entry = index[_probe(fields[i], index)]
+            column, is_code = entry[_COLUMN], entry[_CODED] == 1
             if column >= 0:
                 x[r, column] = numbers[i]
-            is_code = column >= 0 and coded[column]
             if is_code or ((wide or column < 0) and numbers[i] != 0):
                 detail = (
                     np.float32(numbers[i]).view(np.uint32) if is_code else np.uint32(numbers[i] < 0)
@@ -116,14 +124,15 @@ def _lay_out(
                 out[n] = np.uint32(scramble(named) >> np.uint64(32)) | GRAM
                 n += 1
         _sort(out[out_starts[r] : n])  # The order of a record's fields must not reach a sum.
-        for i in range(token_starts[r], token_starts[r + 1]):
-            out[n] = tokens[i]
+        for token in tokens[token_starts[r] : token_starts[r + 1]]:
+            out[np.uint64(n)] = token
             n += 1
-            column = index[_probe(tokens[i], keys, index)] if tokens[i] & 3 != GRAM else -1
-            if column >= 0:
-                x[r, column] = 1
+            if token & 3 != GRAM:
+                place = index[_probe(token, index), _COLUMN]
+                if place >= 0:
+                    x[r, place] = 1
         out_starts[r + 1] = n
-    return x, out_starts, out[: out_starts[n_rows]]
+    return out_starts[len(x)]
 
 
 @step

@@ -9,12 +9,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from billhook.core.batch import Rows
+from billhook.core.batch import NO_LABELS, NO_WEIGHTS, Rows
 from billhook.core.kernel import Doubles, Floats, Ints, Keys, widened
 from billhook.core.lexicon import rehash
 from billhook.core.scoring import Lesson, run
-
-_NO_LABELS, _NO_WEIGHTS = np.zeros(0, np.int64), np.zeros(0, np.float32)
 
 NAMES = ("logistic", "bayes")
 
@@ -25,7 +23,7 @@ SLOTS_PER_ROW = 200
 
 @dataclass
 class Scorers:
-    ids: Ints
+    seats: Ints
     keys: Keys = field(default_factory=lambda: np.zeros(MIN_SLOTS, np.uint32))
     cells: Floats = field(default_factory=lambda: np.zeros((MIN_SLOTS, 2), np.float32))
     classes: Doubles = field(default_factory=lambda: np.zeros((3, 1)))
@@ -60,7 +58,7 @@ class Scorers:
             self.keys, self.cells = rehash(self.keys, self.cells, n_slots)
 
     def predict(self, rows: Rows, out: Floats) -> None:
-        self._run(Lesson.of(rows, _NO_LABELS, _NO_WEIGHTS), out)
+        self._run(Lesson.of(rows, NO_LABELS, NO_WEIGHTS), out)
 
     def learn(self, rows: Rows, y: Ints, w: Floats) -> None:
         self.follow(Lesson.of(rows, y, w))

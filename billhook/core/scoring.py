@@ -6,13 +6,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from billhook.core.batch import Rows
-from billhook.core.kernel import Doubles, Floats, Ints, Keys, Scalar, kernel, softmax, step
+from billhook.core.kernel import Doubles, Floats, Ints, Keys, Scalar, aligned, kernel, softmax, step
+from billhook.core.lanes import (
+    WIDTH,
+    count_up,
+    gather,
+    load,
+    muladd,
+    recast,
+    spread,
+    store,
+    to_floats,
+    total,
+    where,
+)
 from billhook.core.lexicon import claim, find
 
 NEW, REHEARSED, JUDGE = range(3)
 """A row's role. A rehearsed row moves only weights, a judge only biases, and neither is counted."""
 
-_BLOCK = 256
+Slots = NDArray[np.int32]
+
 _RATE, _BIAS_RATE = np.float32(0.25), 0.03
 _BASE = np.float32(0.3)
 """The value of a token that tells nothing."""
@@ -38,9 +52,9 @@ class Lesson(NamedTuple):
 
 
 @step
-def _log(value: Scalar) -> Scalar:
-    """A logarithm read off the float's bits: exact at powers of two, and straight between them."""
-    return np.float32(np.float32(value).view(np.int32) - 0x3F800000) * np.float32(0.6931472 / 2**23)
+def _log(values: Scalar) -> Scalar:
+    """Logarithms read off the floats' bits: exact at powers of two, and straight between them."""
+    return to_floats(recast(values) - 0x3F800000) * (0.6931472 / 2**23)
 
 
 @step
@@ -48,53 +62,51 @@ def _score(
     cells: Floats,
     rarity: Floats,
     own: Floats,
-    slots: Ints,
+    slots: Slots,
     values: Floats,
     linear: Floats,
     bayes: Floats,
-    work: Floats,
+    sums: Floats,
 ) -> Scalar:
-    """Add a block of a row's slots to both scores, and fill in each token's value.
+    """Put a row's two scores in `linear` and `bayes`, and each token's value in `values`.
 
     Return the values' sum of squares. `own` is what this very row has added to each class's
-    counts, and is left out. Each loop runs over the tokens, so that it vectorises.
+    counts, and is left out. `slots` is padded with -1 to a whole vector.
     """
-    n, n_classes, energy = len(slots), len(rarity), np.float32(0)
-    column, low, high = work[0], work[1], work[2]
-    for i in range(n):
-        low[i], high[i] = np.inf, 0
+    n_classes, energy = len(rarity), spread(0.0, WIDTH)
+    for c in range(2 * n_classes):
+        store(sums, c * WIDTH, spread(0.0, WIDTH))
+    for i in range(0, len(slots), WIDTH):
+        some = load(slots, i, WIDTH)
+        known, at = some > -1, max(some, 0) * (2 * n_classes)
+        low, high = spread(np.inf, WIDTH), spread(0.0, WIDTH)
+        for c in range(n_classes):
+            counts = where(known, max(gather(cells, at + c) - own[c], 0), 0)
+            lift = _log(muladd(counts, rarity[c], 1))
+            low, high = min(low, lift), max(high, lift)
+            store(sums, c * WIDTH, load(sums, c * WIDTH, WIDTH) + lift)
+        value = where(count_up(WIDTH) < len(slots) - i, _BASE + high - low, 0)
+        store(values, i, value)
+        energy, value = muladd(value, value, energy), where(known, value, 0)
+        for c in range(n_classes + 1, 2 * n_classes):
+            store(
+                sums, c * WIDTH, muladd(gather(cells, at + c), value, load(sums, c * WIDTH, WIDTH))
+            )
     for c in range(n_classes):
-        _fetch(cells, slots, c, column)
-        mine, scale, total = own[c], rarity[c], np.float32(0)
-        for i in range(n):
-            lift = _log(np.float32(1) + max(column[i] - mine, np.float32(0)) * scale)
-            low[i], high[i], total = min(low[i], lift), max(high[i], lift), total + lift
-        bayes[c] += total
-    for i in range(n):
-        values[i] = _BASE + high[i] - low[i]
-        energy += values[i] * values[i]
-    for c in range(1, n_classes):
-        _fetch(cells, slots, n_classes + c, column)
-        total = np.float32(0)
-        for i in range(n):
-            total += column[i] * values[i]
-        linear[c] += total
-    return energy
+        bayes[c] = total(load(sums, c * WIDTH, WIDTH))
+        linear[c] = total(load(sums, (n_classes + c) * WIDTH, WIDTH))
+    return total(energy)
 
 
 @step
-def _fetch(cells: Floats, slots: Ints, which: int, out: Floats) -> None:
-    for i in range(len(slots)):
-        out[i] = cells[np.uint64(max(slots[i], 0)), np.uint64(which)] * np.float32(slots[i] >= 0)
-
-
-@step
-def _is_stale(cells: Floats, slots: Ints, label: int) -> bool:
+def _is_stale(cells: Floats, slots: Slots, label: int) -> bool:
     """Tell whether a long row is little more than a repeat of what its class has often shown."""
     n_new = 0
     for slot in slots:
-        n_new += (slot < 0) | (cells[np.uint64(max(slot, 0)), label] < 8)
-    return len(slots) >= 30 and n_new < 0.2 * len(slots)
+        n_new += (slot < 0) | (cells[np.uint32(max(slot, 0)), np.uint64(label)] < 8)
+        if 5 * n_new >= len(slots):
+            return False
+    return len(slots) >= 30
 
 
 @step
@@ -123,7 +135,8 @@ def _update(
     keys: Keys,
     cells: Floats,
     row: Keys,
-    slots: Ints,
+    slots: Slots,
+    newcomers: Slots,
     values: Floats,
     push: Floats,
     label: int,
@@ -135,19 +148,25 @@ def _update(
     for c in range(n_classes - 1, -1, -1):
         miss += push[c] * push[c] / np.float32(2)
         push[c] = (push[c] - push[0]) * _RATE
+    n_new = 0
     for i in range(len(row)):
-        slot = slots[i]
-        if slot < 0 or keys[slot] != row[i] | np.uint32(3):
-            slot = claim(keys, cells, row[i])
-        cell = cells[np.uint64(slot)]
+        newcomers[np.uint64(n_new)] = i
+        n_new += slots[i] < 0
+    for i in newcomers[:n_new]:
+        slots[np.uint32(i)] = claim(keys, cells, row[np.uint32(i)])
+    for i in range(len(row)):
+        # A newcomer may have taken the slot of another token of this row.
+        if keys[np.uint32(slots[i])] != row[i] | np.uint32(3):
+            continue
+        cell = cells[np.uint32(slots[i])]
         if count:
-            cell[label] = cell[label] * _FADE + np.float32(count)
+            cell[np.uint64(label)] = cell[np.uint64(label)] * _FADE + np.float32(count)
         value = np.float32(scale) * values[i]
-        squares = max(cell[n_classes] * _FADE + miss * value * value, np.float32(1e-12))
-        cell[n_classes] = squares
+        squares = max(cell[np.uint64(n_classes)] * _FADE + miss * value * value, np.float32(1e-12))
+        cell[np.uint64(n_classes)] = squares
         stride = value / np.sqrt(squares + np.float32(1e-6))
         for c in range(1, n_classes):
-            cell[np.uint64(n_classes + c)] += stride * push[c]
+            cell[np.uint64(n_classes + c)] += stride * push[np.uint64(c)]
 
 
 @kernel
@@ -169,26 +188,22 @@ def run(
     n_classes, longest = classes.shape[1], 0
     for r in range(len(starts) - 1):
         longest = max(longest, starts[r + 1] - starts[r])
-    all_slots, values = np.empty(longest, np.int64), np.empty(longest, np.float32)
+    all_slots, newcomers = np.empty(longest + WIDTH, np.int32), np.empty(longest + 1, np.int32)
     work, counted = np.empty((4, n_classes), np.float32), np.empty(len(y), np.bool_)
-    lanes = np.empty((3, _BLOCK), np.float32)
+    values, sums = np.empty(longest + WIDTH, np.float32), aligned(2 * n_classes * WIDTH)
     rarity, own, bayes, push = work[0], work[1], work[2], work[3]
     for r in range(len(starts) - 1):
         row, mass = tokens[starts[r] : starts[r + 1]], 0.0
         slots, linear, naive = all_slots[: len(row)], out[0, r], out[1, r]
         for i in range(len(row)):
             slots[i] = find(keys, row[i])
+        store(all_slots, len(row), spread(-1, WIDTH))
         for c in range(n_classes):
             mass += classes[0, c] + 1
         for c in range(n_classes):
             rarity[c] = mass / (classes[0, c] + 1)
             own[c] = len(y) > 0 and roles[r] != NEW and y[r] == c
-            linear[c] = bayes[c] = 0
-        energy = 1e-9
-        for first in range(0, len(row), _BLOCK):
-            block = slots[first : first + _BLOCK]
-            energy += _score(cells, rarity, own, block, values[first:], linear, bayes, lanes)
-        norm = np.sqrt(energy)
+        norm = np.sqrt(1e-9 + _score(cells, rarity, own, slots, values, linear, bayes, sums))
         for c in range(n_classes):
             linear[c] = linear[c] / norm + classes[1, c]
             bayes[c] /= norm
@@ -211,5 +226,16 @@ def run(
         if counted[r] or role == REHEARSED:
             for c in range(n_classes):
                 push[c] = (c == label) - linear[c]
-            _update(keys, cells, row, slots, values, push, label, w[r] * counted[r], w[r] / norm)
+            _update(
+                keys,
+                cells,
+                row,
+                slots,
+                newcomers,
+                values,
+                push,
+                label,
+                w[r] * counted[r],
+                w[r] / norm,
+            )
     return counted

@@ -29,7 +29,7 @@ class ModelSettings:
     chunk_size: int = _setting(100, "labels in a chunk", within=(1, 100_000))
     window_rows: int = _setting(15_000, "rows kept to grow trees on", within=(1_000, 1_000_000))
     matrix_rows: int = _setting(1_000, "rows in the error matrix", within=(10, 100_000))
-    prune_interval: int = _setting(10, "chunks between full prunes", within=(1, 1_000_000))
+    prune_interval: int = _setting(25, "chunks between full prunes", within=(1, 1_000_000))
     pool_size: int = _setting(60, "members in the pool", within=(2, 3_000))
     k: int = _setting(25, "members that vote", within=(1, 3_000))
     policy: str = _setting("sdp", "how voters are chosen", choices=POLICIES)
@@ -74,4 +74,22 @@ class ModelSettings:
         if unknown := chosen.keys() - {setting.name for setting in fields(cls)}:
             raise ConfigError(f"unknown setting {min(unknown)!r}")
         plain = {name: v.item() if hasattr(v, "item") else v for name, v in chosen.items()}  # numpy
+        if "k" not in plain and isinstance(plain.get("pool_size"), int):
+            plain["k"] = max(1, min(cls.k, plain["pool_size"]))
         return cls(**(PRESETS[preset] | plain))
+
+
+@dataclass(frozen=True)
+class Budget:
+    """It changes which label is answered, and nothing that is learned."""
+
+    max_false_positives: float = field(
+        default=0.0,
+        metadata={"help": "largest share of good records to give another label; 0 for no limit"},
+    )
+    good_label: str = field(default="ham", metadata={"help": "the label of a good record"})
+
+    def __post_init__(self) -> None:
+        share = self.max_false_positives
+        if not isinstance(share, int | float) or not (share == 0 or 0.0002 <= share <= 0.5):
+            raise ConfigError(f"max_false_positives={share!r} must be 0, or from 0.0002 to 0.5")

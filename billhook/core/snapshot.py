@@ -1,6 +1,6 @@
 """A model as it stood at one moment, for answering on other threads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,6 +15,8 @@ from billhook.core.kernel import Doubles, Ints
 from billhook.core.labels import Label, label_key
 from billhook.core.loans import OFFERS, Loans
 from billhook.core.schema import Schema
+
+Reader = Callable[[Sequence[Features]], Batch]
 
 
 @dataclass(frozen=True)
@@ -38,17 +40,17 @@ class Snapshot:
         shares = self.loans.by_lender() if self.loans else {}
         return [name for name, weights in shares.items() if weights.any()]
 
-    def probabilities(self, records: Sequence[Features]) -> Doubles:
+    def probabilities(self, records: Sequence[Features], read: Reader = encode) -> Doubles:
         """Return (records, classes). Raises `BadRecord` for a record past a limit."""
         if len(records) <= PIECE_ROWS:
-            return self.answer(encode(records))
+            return self.answer(read(records))
         firsts = range(0, len(records), PIECE_ROWS)
         return np.concatenate([self.probabilities(records[i : i + PIECE_ROWS]) for i in firsts])
 
-    def frame(self, frame: pd.DataFrame) -> Doubles:
+    def frame(self, frame: pd.DataFrame, read: Reader = encode) -> Doubles:
         """Return `probabilities` of a frame's rows."""
         pieces = [
-            self.answer(piece) if isinstance(piece, Batch) else self.probabilities(piece)
+            self.answer(piece if isinstance(piece, Batch) else read(piece))
             for piece in frame_pieces(frame)
         ]
         return np.concatenate([np.zeros((0, len(self.classes))), *pieces])
@@ -57,7 +59,7 @@ class Snapshot:
         """Return the place in `classes` of each row's label, or -1 while the model abstains."""
         if self.abstention:
             return np.full(len(p), -1)
-        best = p.argmax(axis=1)
+        best = p.argmax(1)
         if budget.max_false_positives and (good := self.place_of(budget.good_label)) >= 0:
             best[p[:, good] >= self.answers.cutoff(good, budget.max_false_positives)] = good
         return best

@@ -38,6 +38,8 @@ def _fold(char: str) -> str:
 
 
 _FOLDS = _Folds()
+_FOREIGN = re.compile(r"[^\0-\x7f][^a-z]*")
+"""Folding is slow, so plain English in between is skipped."""
 
 
 def plain(text: str) -> str:
@@ -46,4 +48,4 @@ def plain(text: str) -> str:
     >>> plain("V\u200b\u0456\u00e4gr\uff41")
     'Viagra'
     """
-    return text if text.isascii() else text.translate(_FOLDS)
+    return text if text.isascii() else _FOREIGN.sub(lambda run: run[0].translate(_FOLDS), text)

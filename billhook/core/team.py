@@ -1,9 +1,11 @@
 """Specialists, each a pruned ensemble, between which GDL moves rows. Without GDL there is one."""
 
 from dataclasses import dataclass, field
+from random import Random
 
 import numpy as np
 
+from billhook.core.balance import Balance
 from billhook.core.batch import Examples
 from billhook.core.bench import Bench
 from billhook.core.ensemble import Ensemble, Outcome
@@ -72,24 +74,25 @@ class Team:
         return Bench(committees, self._router, self.starts)
 
     def learn(
-        self, examples: Examples, origins: Ints, rng: np.random.Generator, observer: Observer
+        self, examples: Examples, origins: Ints, balance: Balance, dice: Random, observer: Observer
     ) -> Outcome:
         rows, y = examples.rows, examples.y
         if len(self.ensembles) == 1 or not rows.x.size:
-            return self.ensembles[0].learn(examples, rng, observer)
+            return self.ensembles[0].learn(examples, balance, dice, observer)
         bench, everyone = self.bench(), np.arange(len(y))
         answers = np.stack([each.probabilities(rows.take(everyone)) for each in bench.committees])
         shares = bench.router.shares(rows.x) if bench.router else np.eye(len(answers))[y * 0]
         self._remember(rows.x, y)
         starts = self.starts.colours(rows.x, origins)
         losses = (1 - answers[:, everyone, y].T) ** 2
+        rng = np.random.default_rng(dice.getrandbits(62))
         colours, routes = self._move(losses, starts, shares.argmax(axis=1), rng)
         self.colours, self._router = np.concatenate([self.colours, routes])[-META_ROWS:], None
         drifted, pool_answers = False, np.empty(len(y), np.int64)
         for colour in np.union1d(colours, routes):
             mine = np.flatnonzero((colours == colour) | (routes == colour))
             _, pool_answers[mine], rose = self.ensembles[colour].learn(
-                examples.take(mine), rng, observer
+                examples.take(mine), balance, dice, observer
             )
             drifted |= rose
         return Outcome(np.einsum("rs,src->rc", shares, answers), pool_answers, drifted)

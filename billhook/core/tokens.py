@@ -1,9 +1,12 @@
 """Hash strings into tokens: whole values, words, word pairs and runs of four characters."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from billhook.core.batch import GRAM, VALUE, WORD
-from billhook.core.kernel import Ints, Keys, Scalar, kernel, scramble, step
+from billhook.core.kernel import Ints, Keys, Scalar, kernel, leading_zeros, scramble, step
+
+Digests = NDArray[np.uint64]
 
 VALUE_CHARS = 64
 """A string up to this long is also a category of its field."""
@@ -16,92 +19,127 @@ GRAM_CHARS = 1_024
 
 _PAIR, _RUN = np.uint64(0x51ED270B1), np.uint64(0xA3B195354A39B70D)
 
+_SEEN, _JOINS, _LETTER = 1, 2, 4
+"""A character's traits: it is not blank; it forms a word with its neighbours; it is a letter."""
+
+
+def _traits() -> NDArray[np.uint8]:
+    """Signs, emoji and the scripts that put no space between words go one character at a time.
+    The last entry stands for every later character."""
+    traits = np.full(0x2001, _SEEN, np.uint8)
+    traits[:33], traits[0xE00:], traits[48:58] = 0, _SEEN | _LETTER, _SEEN | _JOINS
+    for first, stop in ((65, 91), (97, 123), (0xC0, 0xE00), (0x10A0, 0x1780), (0x1E00, 0x2000)):
+        traits[first:stop] = _SEEN | _JOINS | _LETTER
+    return traits
+
+
+_TRAITS = _traits()
+
 
 @step
-def _key(digest: np.uint64, kind: int) -> np.uint32:
+def _key(digest: np.uint64, kind: Scalar) -> np.uint32:
     return np.uint32((scramble(digest) >> np.uint64(34) << np.uint64(2)) | np.uint64(kind))
 
 
 @step
 def _stir(digest: np.uint64, char: np.uint32) -> np.uint64:
-    small = char + 32 if 65 <= char <= 90 else char + 0
-    return (digest + np.uint64(small)) * np.uint64(0x100000001B3)
+    small = np.uint64(char + 32 * (np.uint32(char - 65) < 26))
+    return (digest + small) * np.uint64(0x100000001B3)
 
 
 @step
-def _in_word(char: np.uint32) -> Scalar:
-    if char < 128:
-        return 97 <= char <= 122 or 65 <= char <= 90 or 48 <= char <= 57
-    # Signs, emoji and the scripts that put no space between words go one character at a time.
-    return 0xC0 <= char < 0xE00 or 0x10A0 <= char < 0x1780 or 0x1E00 <= char < 0x2000
+def _words(chars: Keys, words: Digests) -> int:
+    """Hash each word, with its lowest bit set if it has a letter, and return how many there are.
+    There is no branch here, as none could be foreseen."""
+    n: Scalar = 0
+    word, lettered, before = np.uint64(0), 0, 0
+    for char in chars:
+        traits: Scalar = np.int64(_TRAITS[min(char, np.uint32(0x2000))])
+        goes_on, before = -((traits & before & _JOINS) >> 1), traits
+        n += traits & _SEEN & ~goes_on
+        word, lettered = _stir(word & np.uint64(goes_on), char), lettered & goes_on | traits >> 2
+        words[np.uint64(n + 1 - (traits & _SEEN))] = word << np.uint64(1) | np.uint64(lettered)
+    return n
 
 
 @step
-def _string_tokens(chars: Keys, field: np.uint64, out: Keys, n: int) -> int:
+def _string_tokens(chars: Keys, field: np.uint64, words: Digests, out: Keys, n: int) -> int:
     """Write one string's tokens at `out[n:]`, and return where they end."""
     is_text = len(chars) > VALUE_CHARS
     if not is_text:
         whole = field
         for char in chars:
             whole = _stir(whole, char)
-            is_text |= char <= 32 or char == 64 or char >= 0xE00
+            is_text |= (char <= 32) | (char == 64) | (char >= 0xE00)
         out[n] = _key(whole, VALUE)
         n += 1
-    previous, i = np.uint64(0), 0
-    while i < len(chars):
-        first, word = chars[i], _stir(np.uint64(0), chars[i])
-        i += 1
-        if first <= 32:
-            continue
-        lettered = (_in_word(first) and first > 57) or first >= 0xE00
-        while _in_word(first) and i < len(chars) and _in_word(chars[i]):
-            word, lettered = _stir(word, chars[i]), lettered or chars[i] > 57
-            i += 1
-        out[n] = _key(word, WORD if is_text and lettered else GRAM)
-        n += 1
-        if is_text:
-            out[n] = _key(previous * _PAIR + word + _PAIR, GRAM)
-            n += 1
-            previous = scramble(word)
-            if len(chars) <= LINE_CHARS:
-                out[n] = _key(previous + field, GRAM)
-                n += 1
-    run = np.uint64(32)
-    for i in range(min(len(chars), GRAM_CHARS) if is_text else 0):
-        char = np.uint64(max(chars[i], 32) & 0xFFFF)
-        if char != 32 or run & np.uint64(0xFFFF) != 32:
-            run = run << np.uint64(16) | char
-            out[n] = _key(run ^ _RUN, GRAM)
-            n += 1
+    words[0], n_words = 0, _words(chars, words)
+    singles = out[n:]
+    for i in range(n_words):
+        singles[i] = _key(
+            words[i + 1], WORD if is_text & bool(words[i + 1] & np.uint64(1)) else GRAM
+        )
+    if not is_text:
+        return n + n_words
+    pairs, in_field = singles[n_words:], singles[2 * n_words :]
+    for i in range(n_words):
+        pairs[i] = _key(scramble(words[i]) * _PAIR + words[i + 1] + _PAIR, GRAM)
+    n_in_field = n_words if len(chars) <= LINE_CHARS else 0
+    for i in range(n_in_field):
+        in_field[i] = _key(scramble(words[i + 1]) + field, GRAM)
+    runs, n_chars, before = in_field[n_in_field:], 3, np.uint32(32)
+    words[0], words[1], words[2] = 0, 0, 32
+    for char in chars[:GRAM_CHARS]:
+        words[np.uint64(n_chars)] = max(char, 32) & 0xFFFF
+        n_chars, before = n_chars + int(max(char, before) > 32), char
+    for i in range(n_chars - 3):
+        run = words[i] << np.uint64(48) | words[i + 1] << np.uint64(32)
+        runs[i] = _key((run | words[i + 2] << np.uint64(16) | words[i + 3]) ^ _RUN, GRAM)
+    return n + 2 * n_words + n_in_field + n_chars - 3
+
+
+@step
+def _distinct(tokens: Keys, seen: Keys, slots: Keys, out: Keys) -> int:
+    """Copy each token's first appearance, and return how many there are. Tokens that differ only
+    in kind are one. `seen` is a sparse set of them, which is left empty."""
+    n, last = 0, np.uint32(len(seen) - 1)
+    for token in tokens:
+        name, slot = token | np.uint32(3), np.uint32(token >> 2) & last
+        while min(seen[slot], seen[slot] ^ name):
+            slot = np.uint32(slot + 1) & last
+        out[np.uint64(n)], slots[np.uint64(n)] = token, slot
+        n += seen[slot] == 0
+        seen[slot] = name
+    for i in range(n):
+        seen[slots[i]] = 0
     return n
 
 
 @kernel
 def tokenise(chars: Keys, ends: Ints, fields: Keys, starts: Ints) -> tuple[Ints, Keys]:
-    """Return each record's distinct tokens, in order of first appearance.
+    """Return each record's distinct tokens.
 
     String `s` is the code points `chars[ends[s]:ends[s + 1]]` and belongs to `fields[s]`.
     Record `r` has the strings `starts[r]:starts[r + 1]`.
     """
-    n_records = len(starts) - 1
-    out = np.empty(4 * len(chars) + len(fields), np.uint32)
-    token_starts = np.zeros(n_records + 1, np.int64)
+    n_records, longest, size = len(starts) - 1, 0, 64
     for r in range(n_records):
-        kept = n = token_starts[r]
+        longest = max(longest, ends[starts[r + 1]] - ends[starts[r]] + starts[r + 1] - starts[r])
+    while size < 8 * longest:
+        size *= 2
+    seen, words = np.empty(size, np.uint32), np.empty(longest + 4, np.uint64)
+    for i in range(size):
+        seen[i] = 0
+    found, slots = np.empty(4 * longest, np.uint32), np.empty(4 * longest + 1, np.uint32)
+    out = np.empty(4 * len(chars) + len(fields) + 1, np.uint32)
+    token_starts = np.empty(n_records + 1, np.int64)
+    token_starts[0] = 0
+    for r in range(n_records):
+        n = 0
         for s in range(starts[r], starts[r + 1]):
-            n = _string_tokens(chars[ends[s] : ends[s + 1]], np.uint64(fields[s]), out, n)
-        size = 8
-        while size < 3 * (n - kept):
-            size *= 2
-        # Tokens that differ only in kind are one token. The set holds them plus one; 0 is free.
-        seen = np.zeros(size, np.uint32)
-        for i in range(kept, n):
-            name = (out[i] >> 2) + 1
-            slot = name & (size - 1)
-            while seen[slot] != 0 and seen[slot] != name:
-                slot = (slot + 1) & (size - 1)
-            out[kept] = out[i]
-            kept += seen[slot] == 0
-            seen[slot] = name
-        token_starts[r + 1] = kept
+            n = _string_tokens(chars[ends[s] : ends[s + 1]], np.uint64(fields[s]), words, found, n)
+        mine = seen[: min(size, 16 << 64 - leading_zeros(n))]
+        token_starts[r + 1] = token_starts[r] + _distinct(
+            found[:n], mine, slots, out[token_starts[r] :]
+        )
     return token_starts, out[: token_starts[n_records]].copy()

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from billhook.core.kernel import Doubles, Floats, Ints, kernel
+from billhook.core.kernel import Doubles, Floats, Ints, exact_kernel, kernel
 
 FLOOR = 1e-4
 """Spread over the classes before calibration, so that no answer is certain."""
@@ -46,33 +46,48 @@ def voter_weights(products: Doubles, voters: Ints, ridges: Doubles) -> Doubles:
     return weights
 
 
-@kernel
-def combine(answers: Floats, weights: Doubles, calibration: Doubles, majority: bool) -> Doubles:
-    """Return (rows, classes) from `answers` (members, rows, classes).
+def combine(
+    answers: Floats, weights: Doubles, calibration: Doubles, majority: bool
+) -> tuple[Doubles, Doubles]:
+    """Return the vote, (rows, classes), on `answers` (members, rows, classes): calibrated, and
+    before calibration.
 
     `calibration` is a power, and a share to spread evenly afterwards.
     With `majority`, each member gives all its weight to its likeliest class.
     """
+    p, sums = np.empty(answers.shape[1:]), np.empty(answers.shape[1:])
+    _combine(answers, weights, calibration, majority, p, sums)
+    return p, sums
+
+
+@exact_kernel
+def _combine(
+    answers: Floats,
+    weights: Doubles,
+    calibration: Doubles,
+    majority: bool,
+    p: Doubles,
+    sums: Doubles,
+) -> None:
     n_members, n_rows, n_classes = answers.shape
-    p = np.zeros((n_rows, n_classes))
+    for i in range(sums.size):
+        sums.flat[i] = FLOOR / n_classes
     for m in range(n_members):
-        for r in range(n_rows if weights[m] else 0):
+        for i in range(sums.size if weights[m] and not majority else 0):
+            sums.flat[i] += weights[m] * answers.flat[m * sums.size + i]
+        for r in range(n_rows if majority else 0):
             best = 0
             for c in range(n_classes):
-                if majority:
-                    best = c if answers[m, r, c] > answers[m, r, best] else best
-                else:
-                    p[r, c] += weights[m] * answers[m, r, c]
-            p[r, best] += weights[m] * majority
+                best = c if answers[m, r, c] > answers[m, r, best] else best
+            sums[r, best] += weights[m]
     power, noise = calibration[0], calibration[1]
     for r in range(n_rows):
         total = 0.0
         for c in range(n_classes):
-            p[r, c] = (p[r, c] + FLOOR / n_classes) ** power
+            p[r, c] = sums[r, c] ** power
             total += p[r, c]
         for c in range(n_classes):
             p[r, c] = (1 - noise) * p[r, c] / total + noise / n_classes
-    return p
 
 
 @kernel

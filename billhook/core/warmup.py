@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from billhook.core.batch import Rows
 from billhook.core.classifier import Classifier
@@ -23,5 +24,6 @@ def compile_kernels() -> None:
     model = Classifier(chunk_size=10, prune_interval=2)
     model.learn_records(records, [i % 3 for i in range(45)])
     model.probabilities(records)
+    model.predict_many(pd.DataFrame({"n": [0.0]}))
     Rows.of(np.zeros((1, 0), np.float32)).take(np.zeros(1, np.int64))
     optimum(np.eye(3), 2)  # The SDP falls back on this only now and then.

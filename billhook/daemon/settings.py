@@ -13,8 +13,7 @@ from typing import Any
 from billhook.connectors.bearer import TOKEN_VARIABLE
 from billhook.connectors.kafka_access import KafkaAccess
 from billhook.connectors.records import Layout
-from billhook.core.budget import Budget
-from billhook.core.settings import PRESETS, ModelSettings
+from billhook.core.settings import PRESETS, Budget, ModelSettings
 from billhook.daemon.access import Access, Keys
 from billhook.errors import ConfigError
 

@@ -5,17 +5,19 @@ import re
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from billhook.core import lexicon
+from billhook.core.backprop import HIDDEN
 from billhook.core.batch import WORD, Rows
 from billhook.core.calibration import UNCALIBRATED, Calibration, restated
 from billhook.core.features import encode
 from billhook.core.forest import Forest, Sapling
-from billhook.core.grow import grow
+from billhook.core.grow import SPLIT_ROWS, grow
 from billhook.core.matrix import ErrorMatrix
-from billhook.core.neighbours import NEAREST, REACHES, Neighbours
-from billhook.core.net import Net
+from billhook.core.neighbours import BLOCK, NEAREST, REACHES, Neighbours
+from billhook.core.nets import Nets
 from billhook.core.scale import Scale
 from billhook.core.schema import Schema
 from billhook.core.scorers import Scorers
@@ -35,7 +37,7 @@ def table(n_rows, seed=0, gaps=0.1):
 
 
 def answers_of(group, rows, n_classes=3):
-    out = np.empty((len(group.ids), len(rows), n_classes), np.float32)
+    out = np.empty((len(group.seats), len(rows), n_classes), np.float32)
     group.predict(rows, out)
     return out
 
@@ -64,7 +66,7 @@ def plain_softmax(scores):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_leaf_holds_its_rows_smoothed_toward_its_parent(seed):
-    x, y, w = table(300, seed)
+    x, y, w = table(SPLIT_ROWS, seed)
     nodes, leaves = tree_on(x, y, w, seed=seed)
     counts = np.zeros((len(nodes), 3))
     for row, label, weight in zip(x, y, w, strict=True):
@@ -96,11 +98,11 @@ def test_trees_answer_and_follow_labels_as_a_plain_walk_does():
     trees, rates, forest = [tree_on(x, y, w, seed=n) for n in range(6)], [0.25, 0] * 3, Forest()
     forest.resize(5, 3)
     for member, tree in enumerate(trees):
-        forest.plant(np.array([member]), [Sapling(*tree, 0, rates[member])])
+        forest.plant(member, Sapling(*tree, 0, rates[member]))
     forest = forest.view(np.array([0, 3, 4])).copy()
     x, y, w = table(200, seed=1)
     forest.learn(Rows.of(x), y, w)
-    for member, got in zip(forest.ids, answers_of(forest, Rows.of(x)), strict=True):
+    for member, got in zip(forest.seats, answers_of(forest, Rows.of(x)), strict=True):
         (nodes, leaves), rate = trees[member], rates[member]
         reached = [nodes[path(nodes, row)[-1]]["child"] for row in x]
         for leaf, label, pull in zip(reached, y, rate * w, strict=True):
@@ -108,28 +110,30 @@ def test_trees_answer_and_follow_labels_as_a_plain_walk_does():
         np.testing.assert_allclose(got, leaves[reached], atol=1e-5)
 
 
-@pytest.mark.parametrize("n_hidden", [0, 8])
-def test_a_net_takes_the_steps_of_plain_backpropagation(n_hidden):
+@pytest.mark.parametrize("depth", [0, 1])
+def test_a_net_takes_the_steps_of_plain_backpropagation(depth):
     x, y, w = table(60)
-    net = Net.new(1, n_hidden, 0.05)
+    net, n_hidden = Nets.new(np.arange(1), [0.05], [depth]), depth * HIDDEN
+    scale, noise = Scale().resized(5).toward(x, 1), np.array([0.02, 0.05, 0.03])
     net.resize(5, 3)
-    net.scale, net.noise = net.scale.toward(x, 1), np.array([0.02, 0.05, 0.03], np.float32)
-    inner, outer = net.inner.astype(float), net.outer.astype(float)
+    net.rescale(scale)
+    net.classes[0, 1] = noise
+    inner, outer = net.inner[0, :, :n_hidden].astype(float), np.zeros((3, n_hidden + 6))
 
     def forward(row):
-        inputs = np.append(1, plain_standard(row, net.scale))
+        inputs = np.append(1, plain_standard(row, scale))
         slopes = np.where(inputs @ inner > 0, 1, 0.05)
         units = np.append(inputs @ inner * slopes, inputs)
         return inputs, slopes, units, plain_softmax(outer @ units)
 
     for row, label, weight in zip(x, y, w, strict=True):
         inputs, slopes, units, p = forward(row)
-        pull = 0.05 * weight * 0.9 * p[label] / (0.9 * p[label] + net.noise[label])
+        pull = 0.05 * weight * 0.9 * p[label] / (0.9 * p[label] + noise[label])
         push = pull / (1 + pull * units @ units / 2) * (np.eye(3)[label] - p)
         inner += np.outer(inputs, push @ outer[:, :n_hidden] * slopes)
         outer += np.outer(push, units)
     net.learn(Rows.of(x), y, w)
-    expected = [0.9 * forward(row)[3] + net.noise for row in x]
+    expected = [0.9 * forward(row)[3] + noise for row in x]
     np.testing.assert_allclose(answers_of(net, Rows.of(x))[0], expected, atol=1e-4)
 
 
@@ -142,13 +146,19 @@ def test_neighbours_vote_as_a_full_sort_does():
     near.refill(window, scale, np.array([4, 1, 1, 2, 3], np.float32))
     near.learn(Rows.of(x[850:]), y[850:], w[850:])
     queries = table(30, seed=1)[0]
+    misses = []
     for query, got in zip(queries, answers_of(near, Rows.of(queries)).swapaxes(0, 1), strict=True):
-        gaps = (plain_standard(x, scale) - plain_standard(query, scale)) * near.metric[2]
+        gaps = (plain_standard(x, scale) - plain_standard(query, scale)) * near.metric[2, :5]
         distances = (gaps**2).sum(axis=1) + 1e-4
         for reach, p in zip(REACHES, got, strict=True):
-            who = np.argsort(distances[-reach:])[:NEAREST] + max(0, 900 - reach)
+            # The shortlist: of the rows whose ages are alike modulo BLOCK, the two nearest.
+            ranked = np.argsort(distances[-reach:]) + max(0, 900 - reach)
+            listed = ranked[pd.Series(ranked).groupby(ranked % BLOCK).cumcount() < 2]
+            who = listed[:NEAREST]
+            misses.append(set(who) != set(ranked[:NEAREST]))
             votes = np.bincount(y[who], w[who] * (distances[who[0]] / distances[who]) ** 2, 3)
             np.testing.assert_allclose(p, votes / votes.sum(), atol=1e-3)
+    assert np.mean(misses) < 0.15
 
 
 def test_texts_share_exactly_the_tokens_that_plain_splitting_says():
@@ -161,7 +171,7 @@ def test_texts_share_exactly_the_tokens_that_plain_splitting_says():
         return found | {("whole", text.lower())}
 
     texts = ["Win a FREE prize, now!", "win  a free\tprize now", "Lunch at 12, or now?", "a a a a"]
-    batch = encode({"text": text} for text in texts)
+    batch = encode([{"text": text} for text in texts])
     tokens = np.split(batch.tokens, batch.token_starts[1:-1])
     for text, mine in zip(texts, tokens, strict=True):
         assert (mine & 3 == WORD).sum() == len(set(re.findall("[a-z]+", text.lower())))
@@ -215,7 +225,7 @@ def test_a_crowded_lexicon_keeps_its_common_tokens_and_mixes_none_up():
     tokens = np.random.default_rng(0).integers(2**32, size=1_000).astype(np.uint32) | 3
     keys, cells = np.zeros(2**14, np.uint32), np.zeros((2**14, 4), np.float32)
     for number, token in enumerate(tokens):
-        slot = lexicon.slot_of(keys, token)
+        slot = int(token) & (len(keys) - lexicon.WAYS)
         slot = next(s for s in range(slot, slot + lexicon.WAYS) if not keys[s])
         keys[slot], cells[slot] = token, (1_000 if number < 20 else 1, 0, 0, number)
     keys, cells = lexicon.rehash(keys, cells, 256)
@@ -241,7 +251,8 @@ def test_the_matrix_slides_and_its_objective_is_the_residual_matrix():
     rng = np.random.default_rng(0)
     answers, y = rng.dirichlet(np.ones(3), (5, 90)).astype(np.float32), rng.integers(3, size=90)
     matrix, places = ErrorMatrix(50), np.array([2, 0, 4, 3, 1])
-    matrix.add_members([-1] * 5)
+    for place in range(5):
+        matrix.copy_record(-1, place)
     for part in np.split(np.arange(90), 3):
         matrix.slide(answers[:, part].copy(), places, y[part], np.ones(30, np.float32))
     misses = 1 - answers[np.argsort(places)][:, np.arange(90), y][:, -50:]
@@ -269,11 +280,15 @@ def test_calibration_finds_the_power_and_noise_that_the_labels_were_drawn_with()
         sharp = answers[0] ** 1.25**4
         truth = 0.9 * sharp / sharp.sum(axis=1, keepdims=True) + 0.1 / 3
         y = (rng.random((500, 1)) > truth.cumsum(axis=1)[:, :2]).sum(axis=1)
-        calibration.follow(combine(answers, one, UNCALIBRATED, False), y, np.ones(500, np.float32))
-    np.testing.assert_allclose(combine(answers, one, calibration.best(), False), truth, atol=1e-3)
+        calibration.follow(
+            combine(answers, one, UNCALIBRATED, False)[0], y, np.ones(500, np.float32)
+        )
+    np.testing.assert_allclose(
+        combine(answers, one, calibration.best(), False)[0], truth, atol=1e-3
+    )
     pairs = rng.dirichlet(np.ones(2), (1, 50)).astype(np.float32)
     old, new = np.array([0.8, 0.04]), np.array([2.0, 0.1])
-    before, after = (combine(pairs, one, each, False)[:, 0] for each in (old, new))
+    before, after = (combine(pairs, one, each, False)[0][:, 0] for each in (old, new))
     np.testing.assert_allclose(restated(before, old, new, 2), after, atol=1e-6)
-    votes = combine(answers, one, UNCALIBRATED, True)
+    votes = combine(answers, one, UNCALIBRATED, True)[0]
     np.testing.assert_allclose(votes, np.eye(3)[truth.argmax(axis=1)], atol=1e-3)

@@ -10,7 +10,7 @@ from benchmarks import scenarios
 from billhook import Classifier, Group
 from billhook.core.chunk import Past
 from billhook.errors import ConfigError
-from tests.core.streams import numeric, taught_table
+from tests.core.streams import numeric, taught, taught_table, untidy
 
 MAIL = scenarios.campaigns(4, 5_000, None)
 RECORDS = MAIL.drop(columns="label").to_dict("records")
@@ -167,9 +167,13 @@ def test_the_anatomy_tells_each_life_and_the_shared_errors():
 
 
 def test_a_young_filter_that_gets_only_spam_keeps_most_good_mail():
-    later = MAIL[100:2_000]
-    model = taught_table(pd.concat([MAIL[:100], later[later["label"] == "spam"][:450]]))
-    assert errors_by_label(model, MAIL[2_000:3_000])["ham"] < 0.5
+    lost = []
+    for seed in range(4, 8):
+        mail = scenarios.campaigns(seed, 3_000, None)
+        later = mail[100:2_000]
+        model = taught_table(pd.concat([mail[:100], later[later["label"] == "spam"][:450]]))
+        lost.append(errors_by_label(model, mail[2_000:])["ham"])
+    assert np.mean(lost) < 0.5
 
 
 def test_reasons_are_found_among_many_fields():
@@ -189,3 +193,10 @@ def test_asking_does_not_change_a_group_and_a_copy_goes_on_sharing():
             group["ab"[turn // 37 % 2]].learn_one(x, y)
         groups[1]["a"].predict_one(x)
     assert [groups[0][name].digest() for name in groups[0]] == [groups[1][n].digest() for n in "ab"]
+
+
+def test_a_specialist_in_one_class_is_not_taken_for_one_sided_labels():
+    records, labels = untidy(1_700)
+    model = taught(records[:1_200], labels[:1_200], specialists=2)
+    assert not model.report().one_sided
+    assert (model.predict_many(pd.DataFrame(records[1_200:])) == labels[1_200:]).mean() > 0.93
