@@ -37,7 +37,7 @@ class Applier:
         fresh = filter(None, (self._admit(*each) for each in stretch.entries))
         for kind, run in groupby(fresh, key=lambda logged: logged.entry.kind):
             if kind == entries.LABELS:
-                self._teacher.teach(list(run))
+                self._teacher.teach(run)
                 continue
             if kind not in handlers:
                 raise NewerState(f"a log entry of kind {kind!r}")

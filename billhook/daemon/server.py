@@ -20,7 +20,7 @@ from billhook.errors import ConfigError
 REPEAT_S = 60.0
 SWITCH_INTERVAL_S = 0.001
 """How long a request may wait, each time, for a learning thread to give up the interpreter."""
-YOUNG_OBJECTS = 50_000
+YOUNG_OBJECTS = 20_000
 """Rows on their way through are fewer, and so are freed before a collection would walk them."""
 
 log = logging.getLogger("billhook")

@@ -25,12 +25,18 @@ from billhook.daemon.rows import (
 from billhook.daemon.shard import Shard
 from billhook.daemon.tenants import NewWriter
 
+TURN_ROWS = 2_500
+"""Rows for each tenant that are unpacked ahead. More would fall out of the processor's cache."""
+
 _tenant = itemgetter(TENANT)
 
 
 class Logged(NamedTuple):
     position: int
     entry: Entry
+
+
+Unpacked = tuple[Logged, list[Any]]
 
 
 class Teacher:
@@ -41,11 +47,21 @@ class Teacher:
         self._shard, self._tenants, self._late = shard, shard.tenants, shard.late
         self._new_writer, self._context, self._settings = new_writer, context, context.settings
 
-    def teach(self, run: Sequence[Logged]) -> None:
-        unpacked, coming = [unpack(logged.entry.body) for logged in run], set[str]()
-        tables = [self._prepare(*each, coming) for each in zip(run, unpacked, strict=True)]
+    def teach(self, run: Iterable[Logged]) -> None:
+        gathered, names, count = list[Unpacked](), set[str](), 0
+        for logged in run:
+            gathered.append((logged, rows := unpack(logged.entry.body)))
+            names.update(map(_tenant, rows))
+            if (count := count + len(rows)) >= TURN_ROWS * len(names):
+                self._teach(gathered)
+                gathered, names, count = [], set(), 0
+        self._teach(gathered)
+
+    def _teach(self, gathered: Sequence[Unpacked]) -> None:
+        coming = set[str]()
+        tables = [self._prepare(*each, coming) for each in gathered]
         reasons = self._train(chain.from_iterable(tables))
-        for logged, rows, table in zip(run, unpacked, tables, strict=True) if reasons else ():
+        for (logged, rows), table in zip(gathered, tables, strict=True) if reasons else ():
             if refused := [row for row in table if id(row) in reasons]:
                 recover_originals(rows, logged.entry.body)
                 self._refuse(logged, [(row, reasons[id(row)]) for row in refused])
