@@ -4,7 +4,6 @@ import argparse
 import os
 from pathlib import Path
 
-from billhook.connectors.backup import back_up
 from billhook.daemon.settings import load_settings
 from billhook.errors import ConfigError
 
@@ -23,6 +22,8 @@ def state_folder(arguments: argparse.Namespace) -> Path:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from billhook.connectors.backup import back_up
+
     folder = state_folder(arguments)
     back_up(folder, arguments.file)
     print(f"Backed up {folder} to {arguments.file}")

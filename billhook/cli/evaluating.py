@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
+from tqdm.contrib.logging import logging_redirect_tqdm
+
 from billhook.cli.flags import settings_from
 from billhook.cli.reading import (
     Rejections,
@@ -18,7 +20,7 @@ from billhook.cli.reading import (
     reading,
     say,
 )
-from billhook.core.warmup import compile_kernels, kernels_cached
+from billhook.core.warmup import compile_kernels
 from billhook.daemon.settings import Settings
 from billhook.errors import BadRecord, BillhookError, ConfigError
 from billhook.evaluation import peers
@@ -91,9 +93,8 @@ class _Trial:
 
 def _load_kernels() -> None:
     """Beforehand, so that compiling does not count as learning."""
-    if not kernels_cached():
-        say("compiling kernels; this happens once, and takes up to half a minute")
-    compile_kernels()
+    with logging_redirect_tqdm():  # A first run says that it is compiling.
+        compile_kernels()
 
 
 def _rivals(sample: Block, n_classes: int, seed: int) -> dict[str, Callable[[], Learner]]:

@@ -6,7 +6,6 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from billhook.cli.remote import add_url, ask
-from billhook.connectors.backup import replacing
 
 TENANTS = "tenants.json"
 """In a ZIP file of models, maps each tenant to its member. A tenant's name is never a path."""
@@ -25,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
+    from billhook.connectors.backup import replacing
+
     def model_of(tenant: str) -> bytes:
         return ask(arguments.url, "GET", "/v1/export", params={"tenant": tenant}).content
 

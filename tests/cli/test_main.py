@@ -6,7 +6,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from billhook.cli import main
+from billhook.cli import COMMANDS, main
 from tests.programs import environment
 from tests.registry import serving
 
@@ -41,3 +41,17 @@ def test_importing_an_archive_as_one_model_names_the_flag(tmp_path, capsys):
     ZipFile(tmp_path / "all.zip", "w").close()
     assert main(["import", str(tmp_path / "all.zip")]) == 2
     assert "--all" in capsys.readouterr().err
+
+
+def test_help_loads_no_library_that_is_slow_to_import():
+    code = """if True:
+        import contextlib, sys
+        from billhook.cli import COMMANDS, main
+        for name in COMMANDS:
+            with contextlib.suppress(SystemExit):
+                main([name, "--help"])
+        print(*sys.modules, file=sys.stderr)
+    """
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stdout.count("usage: billhook") == len(COMMANDS)
+    assert not set(done.stderr.split()) & {"numba", "pandas", "pyarrow", "fastapi", "kafka"}
