@@ -38,6 +38,9 @@ from billhook.errors import BillhookError
 
 STOP_S = 8.0
 """How long each stage of shutting down may take. Past it, the log still has everything."""
+MAX_TRAINERS = 4
+DECODERS = 2
+"""More threads of either kind would only queue for the interpreter, and predictions behind them."""
 
 log = logging.getLogger("billhook")
 
@@ -55,7 +58,8 @@ class Daemon:
         self._cluster = Cluster(settings.access)
         self.state = _open_state(settings, self._cluster)
         # Unlike the standard library's, this count heeds both affinity and a container's quota.
-        self._trainers = ThreadPoolExecutor(cpu_count(), "trainer")
+        self._trainers = ThreadPoolExecutor(min(cpu_count(), MAX_TRAINERS), "trainer")
+        self._decoding = threading.Semaphore(DECODERS)
         self._residents = Residents(settings.max_loaded_tenants, settings.idle_s)
         context = Context(settings, self.metrics, self._trainers, self._residents)
         self.shards = Shards(self.state, context)
@@ -136,12 +140,13 @@ class Daemon:
         """Log a request's records durably. Raises `Full` or `Unavailable`."""
         if not self.intake.has_room(1):  # Refuse before paying to decode.
             raise Full
-        batch = Batch()
-        if envelope is not None or not self.intake.collect_plain_message(batch, body, "http", None):
-            self.intake.collect(batch, self.decoder.decode(body, envelope), "http", None)
-        self.intake.refuse_frozen(batch)
+        batch, intake = Batch(), self.intake
+        with self._decoding:
+            if envelope is not None or not intake.collect_plain_message(batch, body, "http", None):
+                intake.collect(batch, self.decoder.decode(body, envelope), "http", None)
+        intake.refuse_frozen(batch)
         key = idempotency_key if envelope is None else repr((idempotency_key, envelope))
-        self.intake.commit(batch, token_of(key.encode(), body) * bool(idempotency_key))
+        intake.commit(batch, token_of(key.encode(), body) * bool(idempotency_key))
         return batch
 
     def submit(self, records: Iterable[Record]) -> Batch:

@@ -15,6 +15,7 @@ from billhook.connectors.messages import MAX_MESSAGE_RECORDS, Decoded
 from billhook.connectors.plain import read_plain
 from billhook.connectors.state import Advance, State
 from billhook.daemon import entries
+from billhook.daemon.committer import Committer
 from billhook.daemon.entries import Routed
 from billhook.daemon.metrics import Metrics
 from billhook.daemon.rows import NO_ORIGINAL, TENANT, VERBATIM, Row, letter_for, original
@@ -51,6 +52,7 @@ class Intake:
         self._stored: set[str] = set()
         self._lock = threading.Lock()
         self._tenants_lock = threading.Lock()
+        self._committer = Committer(self.append)
 
     def collect(
         self,
@@ -161,7 +163,12 @@ class Intake:
             return self._state.append(routed, advance)
 
     def commit(self, batch: Batch, token: bytes = b"", advance: Advance | None = None) -> None:
-        self.append(self.route(batch, token, keep_refused=advance is not None), advance)
+        routed = self.route(batch, token, keep_refused=advance is not None)
+        # A large batch goes alone, or a full backlog would refuse small ones on its account.
+        if advance or len(batch.rows) > entries.ENTRY_ROWS:
+            self.append(routed, advance)
+        else:
+            self._committer.commit(routed)
         self._metrics.count("accepted", len(batch.rows) - batch.kept)
         self._metrics.count("kept", batch.kept)
         self._metrics.count("rejected", len(batch.refused))

@@ -59,7 +59,9 @@ def add_views(router: APIRouter, daemon: Daemon) -> None:
         return json_response([{name: getattr(each, name) for name in shown} for each in versions])
 
 
-def add_transfers(router: APIRouter, daemon: Daemon, writes: Lane) -> None:
+def add_transfers(router: APIRouter, daemon: Daemon) -> None:
+    imports = Lane(2, daemon.settings.max_request_mb)
+
     @router.get("/v1/export", response_class=Response)
     def export_model(tenant: str = "default") -> Response:
         """Give a model as the bytes that `Classifier.load` reads."""
@@ -77,7 +79,7 @@ def add_transfers(router: APIRouter, daemon: Daemon, writes: Lane) -> None:
                 raise HTTPException(409, f"tenant {tenant!r} has a model; set replace to drop it")
             return json_response(operations.import_model(daemon, tenant, body, replace))
 
-        return await writes.run(request, work)
+        return await imports.run(request, work)
 
 
 def add_controls(router: APIRouter, daemon: Daemon) -> None:

@@ -16,7 +16,7 @@ from billhook.connectors.letters import Letter
 from billhook.connectors.messages import CONTENT_TYPE
 from billhook.connectors.mime import MAIL_TYPE
 from billhook.connectors.plain import pop_from_each
-from billhook.connectors.records import DEFAULT_TENANT, JSON_TYPE, Layout
+from billhook.connectors.records import JSON_TYPE, Layout, Record, write_record
 from billhook.core.chunk import Past
 
 Row = Sequence[Any]
@@ -110,21 +110,4 @@ def letter_for(row: Row, reason: str, layout: Layout) -> Letter:
 
 
 def _rebuild(row: Row, layout: Layout) -> dict[str, Any]:
-    record = row[FEATURES]
-    for path, value, implied in (
-        (layout.label, row[LABEL], None),
-        (layout.id, row[ID], None),
-        (layout.tenant, row[TENANT], DEFAULT_TENANT),
-        (layout.sample_weight, row[WEIGHT], 1.0),
-    ):
-        if path and value != implied:
-            record = _with(record, path, value)
-    return record
-
-
-def _with(record: dict[str, Any], path: str, value: Any) -> dict[str, Any]:
-    head, _, rest = path.partition(".")
-    inner = record.get(head, {})
-    if rest and isinstance(inner, dict):
-        return record | {head: _with(inner, rest, value)}
-    return record | {path: value}
+    return row[FEATURES] | write_record(Record(*row[:SOURCE])._replace(features={}), layout)

@@ -112,12 +112,13 @@ def test_only_a_prediction_with_an_id_needs_the_log(client, monkeypatch):
         assert {each.result().status_code for each in waiting} == {503}
 
 
-def test_predictions_that_share_a_commit_are_all_kept(client):
+def test_requests_that_share_a_commit_are_all_logged(client):
     client.learn(FIRST)
     with client, ThreadPoolExecutor(16) as threads:
         list(threads.map(lambda each: client.post("/v1/predict", json=each), asked(LATER)))
+        list(threads.map(lambda each: client.post("/v1/learn", json=each), labels(LATER[:90])))
     client.settle()
-    assert late(client) == {"kept": 150}
+    assert late(client) == {"kept": 60, "matched": 90}
 
 
 def test_the_budget_moves_answers_and_shows_in_the_report_and_metrics(tmp_path):

@@ -1,8 +1,9 @@
 """Late labels, replies and control under kill -9, with a real broker and each kind of state."""
 
 import signal
-from contextlib import closing
+from contextlib import closing, suppress
 
+import httpx
 import orjson
 import pytest
 from kafka import KafkaConsumer
@@ -10,8 +11,8 @@ from kafka import KafkaConsumer
 from billhook import Group
 from billhook.cli import main
 from tests.daemon.mailroom import asked, labels, messages, outcome, taught, teach
-from tests.faults.harness import balanced, produce, settle, unique
-from tests.faults.oracle import SMALL_MODEL, until
+from tests.faults.harness import assert_exactly_once, balanced, produce, settle, unique
+from tests.faults.oracle import SMALL_MODEL, make_records, until
 
 FIRST, LATER = messages(100), messages(240, first=100)
 POINTS = {
@@ -128,3 +129,25 @@ def test_any_daemon_takes_late_labels_and_orders_and_a_group_has_one_owner(fleet
     del expected[names[1]]
     assert settle([idle], 240) == expected
     assert [each["frozen"] for each in idle.models()] == [True, False, False, False]
+
+
+@pytest.mark.chaos
+def test_labels_held_in_a_freeze_survive_kills_as_they_are_stored_and_released(
+    reader, broker, topic
+):
+    records = make_records(900)
+    reader.settings["max_dead_letters"] = 10
+    produce(broker, topic, records[:100])
+    settle([reader.start()], 100)
+    reader.http.post("/v1/freeze")
+    reader.stop()
+    produce(broker, topic, records[100:])
+    reader.start(("signal_at", "daemon.held:Held.store", "after")).wait()
+    reader.start(("signal_at", "daemon.teacher:Teacher.release", "after")).ready()
+    until(lambda: reader.get("/v1/report").get("held") == 795, explain=reader.log)
+    reader.http.post("/v1/resume")
+    with suppress(httpx.TransportError):
+        reader.http.post("/v1/dead-letters/resend", json={"ids": None})
+    reader.wait()
+    reader.start().ready().http.post("/v1/dead-letters/resend", json={"ids": None})
+    assert_exactly_once([reader], records)
