@@ -4,12 +4,12 @@ import signal
 import time
 from contextlib import closing
 
-import orjson
 import pytest
 from kafka import KafkaConsumer, TopicPartition
 
 from billhook.connectors.kafka_claim import Assembler
 from billhook.connectors.log import Entry
+from billhook.daemon.rows import ID, unpack
 from tests.faults.harness import assert_exactly_once, balanced, owned_outcome, produce, settle
 from tests.faults.oracle import make_records, outcome_of, undisturbed, until
 
@@ -27,7 +27,7 @@ def logged_ids(broker, group, shards):
                 for message in consumer.poll(50).get(at, ()):
                     assembler.add(message.offset, message.key, message.value)
             for _, data in assembler.take():
-                ids += [int(row[3]) for row in orjson.loads(Entry.from_bytes(data).body)]
+                ids += [int(row[ID]) for row in unpack(Entry.from_bytes(data).body)]
     return ids
 
 
