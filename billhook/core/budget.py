@@ -77,5 +77,7 @@ class Answers:
 def _cutoff(chances: Doubles, share: float) -> float:
     # A new good record falls below the m-th lowest of n earlier ones with a chance of m / (n + 1).
     chances = chances[-math.ceil(LOSSES / share) :]
-    rank = max(1, int(share * (len(chances) + 1))) - 1
-    return float(np.partition(chances, rank)[rank]) if len(chances) else 1.0
+    if (losses := share * (len(chances) + 1)) < 1:
+        # Even the lowest would lose too many. Go below it, as if the tail there were even.
+        return losses * float(chances.min(initial=1))
+    return float(np.partition(chances, int(losses) - 1)[int(losses) - 1])
