@@ -37,6 +37,10 @@ class Batch:
     token_starts: Ints
     tokens: Keys
 
+    def __post_init__(self) -> None:
+        self.laid_out: tuple[object, Rows] | None = None
+        """The last schema to lay it out, and the result."""
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 
@@ -77,9 +81,11 @@ def joined(batches: Sequence[Batch]) -> Batch:
 
 
 def _joined_starts(parts: Sequence[Ints]) -> Ints:
-    steps = np.diff(np.concatenate(parts))
-    seams = np.cumsum([len(part) for part in parts[:-1]]) - 1
-    return starts_of(np.delete(steps, seams))
+    starts = np.concatenate(parts)
+    steps = starts[1:] - starts[:-1]
+    within = np.ones(len(steps), np.bool_)
+    within[np.cumsum([*map(len, parts[:-1])]) - 1] = False
+    return starts_of(steps[within])
 
 
 def starts_of(lengths: Ints) -> Ints:

@@ -29,13 +29,18 @@ class Bench:
                 p[asked] += share[asked, None] * committee.probabilities(rows.take(asked))
         return p
 
+    def likeliest(self, rows: Rows) -> Ints:
+        if self.router is None:
+            return self.committees[0].likeliest(rows)
+        return self.probabilities(rows).argmax(axis=1)
+
     def by_kind(self, rows: Rows, kinds: Sequence[str]) -> Doubles:
         """Return (kinds, rows, classes). Specialists speak only as a whole."""
         if self.router is None:
             return self.committees[0].by_kind(rows, kinds)
         return np.stack([self.probabilities(rows)] * len(kinds))
 
-    def likeliest(self, rows: Rows) -> Committee:
+    def foremost(self, rows: Rows) -> Committee:
         """Return the specialist that has most say on the first row."""
         return self.committees[self.router.shares(rows.x)[0].argmax() if self.router else 0]
 

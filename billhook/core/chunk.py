@@ -1,5 +1,6 @@
 """Labelled records on their way to a model."""
 
+from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from billhook.core.batch import Batch, joined
-from billhook.core.kernel import Doubles, Ints
+from billhook.core.kernel import Doubles, Floats, Ints, kernel
 from billhook.core.labels import Label
 
 CLASS, WEIGHT, ORIGIN, REPLACES, ANSWER, CHANCE = range(6)
@@ -40,6 +41,25 @@ class Chunk:
     def column(self, note: int) -> Ints:
         return self.notes[:, note].astype(np.int64)
 
+    def labels(self, usual_weight: float) -> tuple[Ints, Floats]:
+        """Return the classes, and the weights as members see them."""
+        y, w = np.empty(len(self.notes), np.int64), np.empty(len(self.notes), np.float32)
+        _read_labels(self.notes, usual_weight, y, w)
+        return y, w
+
+    def typical_weight(self) -> float:
+        """Return the mean, with outliers clipped so that they do not make all others weightless."""
+        ranked = sorted(self.notes[:, WEIGHT].tolist())
+        top = 10 * ranked[(len(ranked) - 1) * 9 // 10]
+        cut = bisect(ranked, top)
+        return (sum(ranked[:cut]) + top * (len(ranked) - cut)) / len(ranked)
+
+    def judged(self, y: Ints, p: Doubles, learned: int) -> tuple[Ints, Doubles]:
+        """Return each record's answer, as served or else by `p`, and what `Answers` keeps of it."""
+        answers, facts = np.empty(len(y), np.int64), np.empty((len(y), 5))
+        _judge(self.notes, y, p, learned, answers, facts)
+        return answers, facts
+
     def slice(self, first: int, stop: int) -> "Chunk":
         if stop - first == len(self.notes):
             return self
@@ -51,3 +71,22 @@ class Chunk:
             return parts[0]
         notes = np.concatenate([part.notes for part in parts])
         return cls(joined([part.batch for part in parts]), notes)
+
+
+@kernel
+def _read_labels(notes: Doubles, usual: float, y: Ints, w: Floats) -> None:
+    for r in range(len(notes)):
+        y[r], w[r] = notes[r, CLASS], min(max(notes[r, WEIGHT] / usual, 1e-6), 1e3)
+
+
+@kernel
+def _judge(
+    notes: Doubles, y: Ints, p: Doubles, learned: int, answers: Ints, facts: Doubles
+) -> None:
+    for r in range(len(y)):
+        best, served = 0, notes[r, ANSWER] != NOT_SERVED
+        for c in range(p.shape[1]):
+            best = c if p[r, c] > p[r, best] else best
+        answers[r] = notes[r, ANSWER] if served else best
+        facts[r, 0], facts[r, 1] = y[r], notes[r, CHANCE] if served else p[r, y[r]]
+        facts[r, 2], facts[r, 3], facts[r, 4] = answers[r] != y[r], served, learned

@@ -1,7 +1,6 @@
 """The model's public face: a River classifier."""
 
 import os
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,17 +11,18 @@ import pandas as pd
 from river import base
 
 from billhook.core import storage
-from billhook.core.batch import Batch
+from billhook.core.batch import NO_LABELS, Batch
 from billhook.core.budget import Budget
 from billhook.core.chunk import Past
 from billhook.core.describe import describe, dissect
 from billhook.core.explain import Explanation, explain
 from billhook.core.features import Features
-from billhook.core.frames import PIECE_ROWS, frame_pieces
+from billhook.core.frames import PIECE_ROWS, frame_batches, frame_pieces
 from billhook.core.intake import admit
 from billhook.core.kernel import Doubles
 from billhook.core.labels import Label
 from billhook.core.model import Model
+from billhook.core.pairing import check_order, class_index, listed
 from billhook.core.recall import Recall
 from billhook.core.report import Anatomy, Observer, Refusal, Report
 from billhook.core.settings import ModelSettings
@@ -93,9 +93,9 @@ class Classifier(base.Classifier):
 
     def learn_many(self, X: pd.DataFrame, y: Any, w: Any = None) -> None:
         """Learn each row. If some cannot be, learn the rest and then raise `BadRecord`."""
-        labels = _listed("y", y, len(X))
-        _check_order(X, y=y, w=w)
-        weights = None if w is None else _listed("w", [w] * len(X) if np.isscalar(w) else w, len(X))
+        labels = listed("y", y, len(X))
+        check_order(X, y=y, w=w)
+        weights = None if w is None else listed("w", [w] * len(X) if np.isscalar(w) else w, len(X))
         refusals, first = [], 0
         for piece in frame_pieces(X, as_records=bool(self.settings.specialist_field)):
             stop = first + len(piece)
@@ -119,8 +119,8 @@ class Classifier(base.Classifier):
         pasts: Sequence[Past | None] | None = None,
     ) -> list[Refusal]:
         """Learn a batch of records, and return those that had to be refused."""
-        labels = _listed("labels", labels, len(features))
-        weights = None if weights is None else _listed("weights", weights, len(features))
+        labels = listed("labels", labels, len(features))
+        weights = None if weights is None else listed("weights", weights, len(features))
         refusals = []
         for first in range(0, len(labels), PIECE_ROWS):
             part = slice(first, first + PIECE_ROWS)
@@ -166,21 +166,18 @@ class Classifier(base.Classifier):
     def predict_one(self, x: Features, **kwargs: Any) -> Any:
         """Return the likeliest label that the budget allows, or None until there can be one."""
         live = self._live()
-        return (*live.classes, None)[
-            live.decide(live.probabilities([x], self._recall.encode), self._model.budget)[0]
-        ]
+        best = live.choose(self._recall.encode([x]), self._model.budget).item()
+        return live.classes[best] if best >= 0 else None
 
     def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(
-            self._live().frame(X, self._recall.encode), index=X.index, columns=list(self.classes)
-        )
+        p = self._live().frame(X, self._recall.encode)
+        return pd.DataFrame(p, index=X.index, columns=class_index(*self.classes).copy(), copy=False)
 
     def predict_many(self, X: pd.DataFrame) -> pd.Series:
-        live = self._live()
-        best = live.decide(live.frame(X, self._recall.encode), self._model.budget)
-        labels = (None,) if live.abstention else live.classes
-        alike = len({type(label) for label in labels}) == 1 and not isinstance(labels[0], str)
-        return pd.Series(np.array(labels, None if alike else object)[best], index=X.index)
+        live, budget = self._live(), self._model.budget
+        pieces = [live.choose(batch, budget) for batch in frame_batches(X, self._recall.encode)]
+        labels = class_index(*((None,) if live.abstention else live.classes)).array
+        return pd.Series(labels.take(np.concatenate([NO_LABELS, *pieces])), X.index, copy=False)
 
     def explain(self, x: Features) -> Explanation:
         """Return the words and fields that weighed most for the label, and how the voters split."""
@@ -236,19 +233,7 @@ class Classifier(base.Classifier):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model. A crash part-way leaves any earlier file at `path` as it was."""
-        blob = self.to_bytes()
-        storage.parse(blob)  # A model interrupted while learning must not replace a good file.
-        draft = Path(f"{os.fspath(path)}.{uuid.uuid4().hex}.part")
-        try:
-            with draft.open("xb") as file:
-                file.write(blob)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
-        finally:
-            draft.unlink(missing_ok=True)
+        storage.save(self._model, Path(path))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -259,24 +244,3 @@ class Classifier(base.Classifier):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _model=storage.parse(state["_model"]))
-
-
-def _listed(name: str, values: Any, n_rows: int) -> list[Any]:
-    if getattr(values, "shape", ())[1:] == (1,):
-        values = np.asarray(values)[:, 0]
-    listed = values.tolist() if hasattr(values, "tolist") else list(values)
-    if len(listed) != n_rows:
-        raise ValueError(f"{name} has {len(listed):,} values for {n_rows:,} rows")
-    return listed
-
-
-def _check_order(X: Any, **others: Any) -> None:
-    """Rows are paired by place. If the indexes would pair them otherwise, either may be meant."""
-    for name, other in others.items():
-        if isinstance(X, pd.DataFrame) and isinstance(other, pd.Series | pd.DataFrame):
-            mine, theirs = X.index, other.index
-            if not mine.equals(theirs) and set(mine) == set(theirs):
-                raise ValueError(
-                    f"{name} has the index of X in another order; pass {name}.loc[X.index] to pair "
-                    f"rows by index, or {name}.to_numpy() to pair them by place"
-                )

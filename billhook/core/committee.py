@@ -12,7 +12,7 @@ from billhook.core.members import Group
 from billhook.core.roster import KINDS
 from billhook.core.scorers import Scorers
 from billhook.core.scoring import Lesson
-from billhook.core.vote import combine
+from billhook.core.vote import combine, tally
 
 
 def seats_of(groups: Sequence[Group]) -> Ints:
@@ -28,22 +28,26 @@ class Panel:
     n_classes: int
 
     def __post_init__(self) -> None:
-        self._stops = list(accumulate([len(group.seats) for group in self.groups], initial=0))
+        stops = list(accumulate([len(group.seats) for group in self.groups], initial=0))
+        self.spans = list(zip(self.groups, stops, stops[1:], strict=False))
+        self._size = stops[-1]
 
     def answers(self, rows: Rows, n_spare: int = 0) -> Floats:
-        """Return (members, rows, classes), with room for `n_spare` more members at the end, and
-        fill the score columns of `rows`."""
-        stops = self._stops
-        out = np.empty((stops[-1] + n_spare, len(rows.x), self.n_classes), np.float32)
-        for place, group in enumerate(self.groups):
-            group.predict(rows, mine := out[stops[place] : stops[place + 1]])
-            if type(group) is Scorers:
-                self._fill_scores(rows, mine)
+        """Return (members, rows, classes), with room for `n_spare` more members at the end."""
+        out = np.empty((self._size + n_spare, len(rows.x), self.n_classes), np.float32)
+        for group, first, stop in self.spans:
+            self.ask(group, rows, out[first:stop])
         return out
+
+    def ask(self, group: Group, rows: Rows, out: Floats) -> None:
+        """Have one group answer. Scorers fill the score columns of `rows` too."""
+        group.predict(rows, out)
+        if type(group) is Scorers:
+            self._fill_scores(rows, out)
 
     def follow(self, rows: Rows, y: Ints, w: Floats) -> None:
         for group in self.groups:
-            if isinstance(group, Scorers):
+            if type(group) is Scorers:
                 self._fill_scores(rows, group.follow(Lesson.of(rows, y, w))[0])
             else:
                 group.learn(rows, y, w)
@@ -75,6 +79,27 @@ class Committee:
 
     def probabilities(self, rows: Rows) -> Doubles:
         return combine(self.panel.answers(rows), self.weights, self.calibration, self.majority)[0]
+
+    def __post_init__(self) -> None:
+        shares, self._turns = self.weights.tolist(), []
+        for group, first, stop in self.panel.spans:
+            self._turns.append((group, self.weights[first:stop], sum(shares[stop:], 0.0)))
+
+    def likeliest(self, rows: Rows) -> Ints:
+        """Return the class that `probabilities` puts first. A group is asked only about the rows
+        whose answer it could still change."""
+        if self.majority:
+            return self.probabilities(rows).argmax(axis=1)
+        n_open, n_classes = len(rows.x), self.panel.n_classes
+        sums, places, asked = np.zeros((n_open, n_classes)), np.arange(n_open), rows
+        for group, weights, to_come in self._turns:
+            if n_open < len(asked.x):
+                asked = Rows.of(rows.x.take(places[:n_open], axis=0))
+            answers = np.empty((len(weights), n_open, n_classes), np.float32)
+            self.panel.ask(group, asked, answers)
+            if not (n_open := tally(answers, weights, sums, places, to_come)):
+                break
+        return sums.argmax(1)
 
     def by_kind(self, rows: Rows, kinds: Sequence[str]) -> Doubles:
         """Return (kinds, rows, classes). For a kind with no voters, it is the whole vote."""

@@ -12,12 +12,11 @@ NOVELTY = 1.2
 
 def bank(pool: Pool, room: int, born: int) -> None:
     """Copy the best tree and the best net if they know something new. Keep `room` of each."""
-    roster, products = pool.roster, pool.matrix.objective("residual")
-    losses = products.diagonal()
+    losses = pool.matrix.losses()
     for kind in map(KINDS.index, ("tree", "net")):
-        mine = (roster.kinds == kind)[: len(losses)] & (roster.born < born)[: len(losses)]
-        asleep = mine & roster.dormant[: len(losses)]
-        awake, asleep = (mine ^ asleep).nonzero()[0], asleep.nonzero()[0]
+        roster = pool.roster
+        mine = (roster.kinds == kind) & (roster.born < born)
+        awake, asleep = (mine & ~roster.dormant).nonzero()[0], (mine & roster.dormant).nonzero()[0]
         if not len(awake) or not room:
             continue
         best = int(awake[losses[awake].argmin()])
@@ -25,7 +24,8 @@ def bank(pool: Pool, room: int, born: int) -> None:
             seat = None
             if len(asleep) >= room:
                 rivals = np.append(asleep[roster.ids[asleep].argsort()], best)
-                seat = int(rivals[_most_redundant(products[np.ix_(rivals, rivals)])])
+                products = pool.matrix.of_members(rivals).objective("residual")
+                seat = int(rivals[_most_redundant(products)])
             pool.freeze_copy(best, born, seat)
 
 

@@ -55,7 +55,7 @@ def touch_up(pool: Pool, settings: ModelSettings) -> None:
     """Between SDP prunes, fill empty seats with the best members and improve by swaps."""
     objective = pool.matrix.objective(settings.objective)
     voters = np.lexsort((objective.diagonal(), ~pool.roster.voting))[: settings.k]
-    _seat(pool, settings, swap(objective, np.sort(voters)), objective)
+    _seat(pool, settings, swap(objective, voters), objective)
 
 
 def defer_to_scorers(pool: Pool, share: float) -> None:

@@ -137,8 +137,7 @@ class Ensemble:
         pool.forest.follow(rows, y, w, answers[len(answers) - n_trees :], gains)
         # A run of one class of mail says little about the next message, so rare classes count more.
         is_mail = balance.is_text and pool.scorers
-        pool.matrix.slide(answers, places, y, pool.matrix.evened(y, w) if is_mail else w)
-        pool.matrix.credit(pool.forest.seats, gains)
+        pool.matrix.slide(answers, places, y, pool.matrix.evened(y, w) if is_mail else w, gains)
         majority = self.settings.vote == "majority"
         served, p = combine(answers, pool.roster.weights[places], self.calibration.best(), majority)
         if not majority and not balance.doubt:

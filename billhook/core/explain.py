@@ -50,7 +50,7 @@ def explain(snapshot: Snapshot, record: Features, place: int) -> Explanation:
     if snapshot.bench is None or snapshot.abstention:
         return Explanation((), (), ())
     rows = snapshot.schema.lay_out(encode([record]))
-    committee = snapshot.bench.likeliest(rows)
+    committee = snapshot.bench.foremost(rows)
     said = committee.panel.answers(rows)[:, 0].argmax(axis=1)
     votes = [
         Vote(label, int(np.count_nonzero(weights)), float(weights.sum()))

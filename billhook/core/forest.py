@@ -9,7 +9,7 @@ from billhook.core.batch import NO_LABELS, NO_WEIGHTS, Rows, starts_of
 from billhook.core.grow import NODE, Nodes
 from billhook.core.kernel import Floats, Ints, kernel, step, widened
 
-_NO_ANSWERS, _NO_GAINS = np.zeros((0, 0, 0), np.float32), np.zeros((0, 0), np.float32)
+_NO_ANSWERS, NO_GAINS = np.zeros((0, 0, 0), np.float32), np.zeros((0, 0), np.float32)
 
 
 class Sapling(NamedTuple):
@@ -40,10 +40,10 @@ class Forest:
         self.leaves = widened(self.leaves, n_classes)
 
     def predict(self, rows: Rows, out: Floats) -> None:
-        self.follow(rows, NO_LABELS, NO_WEIGHTS, out, _NO_GAINS)
+        self.follow(rows, NO_LABELS, NO_WEIGHTS, out, NO_GAINS)
 
     def learn(self, rows: Rows, y: Ints, w: Floats) -> None:
-        self.follow(rows, y, w, _NO_ANSWERS, _NO_GAINS)
+        self.follow(rows, y, w, _NO_ANSWERS, NO_GAINS)
 
     def follow(self, rows: Rows, y: Ints, w: Floats, out: Floats, gains: Floats) -> None:
         """Answer the rows in `out`, then learn them. `gains` is (trees, rows), for how far the rows

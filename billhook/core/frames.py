@@ -1,7 +1,8 @@
 """Turn a DataFrame into what its rows would give one at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from billhook.core.features import LARGEST, Features, field_key
 from billhook.core.kernel import Doubles, Floats, Ints, Keys, kernel
 from billhook.core.limits import MAX_FIELDS
 from billhook.errors import BadRecord
+
+Reader = Callable[[Sequence[Features]], Batch]
 
 PIECE_ROWS = 1_000
 _NUMERIC = "biuf"
@@ -35,10 +38,14 @@ def frame_pieces(frame: pd.DataFrame, as_records: bool = False) -> Iterator[Batc
         if cells.dtype.kind == "O" and all(dtype.kind in _NUMERIC for dtype in piece.dtypes):
             cells = piece.to_numpy(np.float64, na_value=np.nan)
         if cells.dtype.kind in _NUMERIC and not as_records:
-            yield _batch(np.array(cells, np.float64, order="C"), _keys(*names))
+            yield _batch(np.require(cells.T, np.float64, ["C", "W"]), _keys(*names))
         else:
             rows = (cells if cells.dtype.kind == "O" else piece.to_numpy(object)).tolist()
-            yield [dict(zip(names, row, strict=True)) for row in rows]
+            yield [*map(dict, map(zip, repeat(names), rows))]
+
+
+def frame_batches(frame: pd.DataFrame, read: Reader) -> Iterator[Batch]:
+    return (piece if isinstance(piece, Batch) else read(piece) for piece in frame_pieces(frame))
 
 
 @lru_cache(maxsize=16, typed=True)
@@ -53,11 +60,12 @@ def _batch(cells: Doubles, keys: Keys) -> Batch:
 
 @kernel
 def _present(cells: Doubles, keys: Keys) -> tuple[Ints, Keys, Floats]:
-    starts, n = np.zeros(len(cells) + 1, np.int64), 0
+    """`cells` is (columns, rows), as pandas holds them."""
+    starts, n = np.zeros(cells.shape[1] + 1, np.int64), 0
     fields, numbers = np.empty(cells.size, np.uint32), np.empty(cells.size, np.float32)
-    for r in range(len(cells)):
+    for r in range(cells.shape[1]):
         for column in range(len(keys)):
-            fields[np.uint64(n)], numbers[np.uint64(n)] = keys[column], cells[r, column]
-            n += abs(cells[r, column]) < LARGEST
+            fields[np.uint64(n)], numbers[np.uint64(n)] = keys[column], cells[column, r]
+            n += abs(cells[column, r]) < LARGEST
         starts[r + 1] = n
     return starts, fields[:n], numbers[:n]

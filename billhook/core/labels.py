@@ -92,7 +92,7 @@ class Classes:
     def known(self, values: Sequence[Any]) -> list[int]:
         """Return the classes of `values` if `find` has met each spelling, and else nothing."""
         try:
-            return [self._by_spelling[type(value), value] for value in values]
+            return [*map(self._by_spelling.__getitem__, zip(map(type, values), values))]  # noqa: B905
         except (KeyError, TypeError):
             return []
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from billhook.core.forest import NO_GAINS
 from billhook.core.kernel import Doubles, Floats, Ints, aligned, kernel, step, widened
 from billhook.core.lanes import WIDTH, load, load_first, muladd, spread, store, total
 from billhook.policies.objectives import balanced_matrix, paper_matrix
@@ -31,8 +32,11 @@ class ErrorMatrix:
     truth: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     weights: Doubles = field(default_factory=lambda: np.zeros(0))
 
-    def slide(self, answers: Floats, places: Ints, y: Ints, w: Floats) -> None:
-        """Add a chunk. `answers[i]` is (rows, classes), from the member at `places[i]`."""
+    def slide(
+        self, answers: Floats, places: Ints, y: Ints, w: Floats, gains: Floats = NO_GAINS
+    ) -> None:
+        """Add a chunk. `answers[i]` is (rows, classes), from the member at `places[i]`. The last
+        members get a little credit for their `gains`, which `Forest.follow` describes."""
         held = len(self.truth)
         if (n_rows := max(len(y), min(held + len(y), self.capacity))) > held:
             columns = (self.misses, self.votes, self.truth, self.weights)
@@ -41,11 +45,7 @@ class ErrorMatrix:
             )
         n_dropped = held + len(y) - len(self.truth)
         record = (self.misses, self.votes, self.truth, self.weights)
-        _slide(*record, n_dropped, math.exp(-FADE / self.capacity), answers, places, y, w)
-
-    def credit(self, places: Ints, gains: Floats) -> None:
-        """Take a little of `gains`, which is (places, rows), off the last rows' misses."""
-        self.misses[places, -gains.shape[1] :] -= PROMPT * gains
+        _slide(*record, n_dropped, math.exp(-FADE / self.capacity), answers, places, y, w, gains)
 
     def evened(self, y: Ints, w: Floats) -> Floats:
         """Return `w`, raised for rare classes by the square root of how rare they are."""
@@ -84,6 +84,11 @@ class ErrorMatrix:
             return paper_matrix(wrong, self.weights)
         return balanced_matrix(wrong, self.truth, self.weights)
 
+    def losses(self) -> Doubles:
+        """Return the diagonal of the residual objective."""
+        shares = (self.weights / self.weights.sum()).astype(np.float32)
+        return np.einsum("mr,mr->m", self.misses * shares, self.misses)
+
     def error_rates(self) -> Doubles:
         return ((self.votes != self.truth) * self.weights).sum(axis=1) / (self.weights.sum() or 1)
 
@@ -106,6 +111,7 @@ def _slide(
     places: Ints,
     y: Ints,
     w: Floats,
+    gains: Floats,
 ) -> None:
     n_members, n_rows, n_classes = answers.shape
     first, worth = len(truth) - n_rows, 1.0
@@ -126,6 +132,8 @@ def _slide(
                 best = c if answers[i, r, c] > top else best
                 top = max(top, answers[i, r, c])
             new_misses[r], new_votes[r] = np.float32(1) - answers[i, r, np.uint64(y[r])], best
+        for r in range(n_rows if i >= n_members - len(gains) else 0):
+            new_misses[r] -= PROMPT * gains[i - n_members + len(gains), r]
 
 
 @kernel

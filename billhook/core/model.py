@@ -4,7 +4,6 @@ The pools change only when a chunk closes, and chunks are cut by count, so batch
 the model. Answers come from a copy of the voters that also follows the unfinished chunk.
 """
 
-from bisect import bisect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -17,19 +16,15 @@ from billhook.core.budget import Answers, Budget
 from billhook.core.calibration import UNCALIBRATED
 from billhook.core.census import COUNT_ROWS, Census, with_scores
 from billhook.core.chunk import (
-    ANSWER,
-    CHANCE,
     CLASS,
     NONE,
-    NOT_SERVED,
     ORIGIN,
     REPLACES,
-    WEIGHT,
     Chunk,
 )
 from billhook.core.codes import coded_columns
 from billhook.core.history import History
-from billhook.core.kernel import Doubles, Floats, Ints, kernel
+from billhook.core.kernel import Doubles, Ints
 from billhook.core.labels import Classes
 from billhook.core.loans import Loans
 from billhook.core.report import Observer
@@ -103,12 +98,12 @@ class Model:
             self._live = Snapshot(
                 classes, self.schema, bench, self.answers, loans, self._abstention()
             )
-        bench = self._live.bench
-        if bench and self._followed < len(self.unfinished):
+        if self._followed < len(self.unfinished) and (bench := self._live.bench):
             if not self._followed:
                 self._live = replace(self._live, bench=(bench := bench.copy()))
             chunk = Chunk.join(self.unfinished[self._followed :])
-            bench.follow(self.schema.lay_out(chunk.batch), *self._labels(chunk), chunk)
+            y, w = chunk.labels(self.usual_weight)
+            bench.follow(self.schema.lay_out(chunk.batch), y, w, chunk)
             self._followed = len(self.unfinished)
         return self._live
 
@@ -138,8 +133,8 @@ class Model:
         self.unfinished, self._open_rows, self._live, self._followed = [], 0, None, 0
         self.closed_rows += len(chunk)
         share = min(1, len(chunk) / min(self.closed_rows, _WEIGHT_ROWS))
-        self.usual_weight *= (_typical(chunk.notes[:, WEIGHT]) / self.usual_weight) ** share
-        (y, w), prints = self._labels(chunk), chunk.batch.prints()
+        self.usual_weight *= (chunk.typical_weight() / self.usual_weight) ** share
+        (y, w), prints = chunk.labels(self.usual_weight), chunk.batch.prints()
         self.closed_classes = max(self.closed_classes, max(y.tolist()) + 1)
 
         rows = self._lay_out(chunk, y)
@@ -164,7 +159,7 @@ class Model:
         young = self.closed_rows < COUNT_ROWS
         self.schema, renamed = self.census.revise(self.schema, chunk.batch, y, young)
         if self.settings.has_scorers and self.closed_rows >= self.next_code_check:
-            self.next_code_check = self.closed_rows + min(self.closed_rows, _CODE_ROWS)
+            self.next_code_check = self.closed_rows + min(self.closed_rows, 3 * _CODE_ROWS)
             window = self.team.ensembles[0].window
             slots = window.recent(_CODE_ROWS)
             self.schema = self.schema.with_codes(coded_columns(window.x[slots], window.y[slots]))
@@ -178,7 +173,7 @@ class Model:
 
     def _correct(self, y: Ints, replaces: Ints, prints: Ints) -> None:
         """Put each correction's label on the row that it corrects, in this chunk or remembered."""
-        for place in (replaces != NONE).nonzero()[0]:
+        for place in (replaces != NONE).nonzero()[0].tolist():
             earlier = np.flatnonzero(
                 (prints[:place] == prints[place]) & (y[:place] == replaces[place])
             )
@@ -200,8 +195,7 @@ class Model:
 
     def _keep_score(self, chunk: Chunk, y: Ints, p: Doubles, pool_answers: Ints) -> None:
         """Go by the answer that was served, where there was one. A correction is not scored."""
-        answers, facts = np.empty(len(y), np.int64), np.empty((len(y), 5))
-        _judge(chunk.notes, y, p, self.closed_rows, answers, facts)
+        answers, facts = chunk.judged(y, p, self.closed_rows)
         if (chunk.notes[:, REPLACES] != NONE).any():
             new = chunk.notes[:, REPLACES] == NONE
             y, answers, pool_answers, facts = y[new], answers[new], pool_answers[new], facts[new]
@@ -209,37 +203,3 @@ class Model:
         # Answers from before a class was known would hold the budget's cut-off at zero for long.
         known = (self.history.seen > len(chunk) + _KNOWN_ROWS)[y] & (answers != NONE)
         self.answers = self.answers.plus(facts.compress(known, axis=0))
-
-    def _labels(self, chunk: Chunk) -> tuple[Ints, Floats]:
-        """Return the classes, and the weights as members see them."""
-        y, w = np.empty(len(chunk.notes), np.int64), np.empty(len(chunk.notes), np.float32)
-        _read_labels(chunk.notes, self.usual_weight, y, w)
-        return y, w
-
-
-def _typical(weights: Doubles) -> float:
-    """Return the mean, with outliers clipped so that they do not make all others weightless."""
-    ranked = sorted(weights.tolist())
-    top = 10 * ranked[(len(ranked) - 1) * 9 // 10]
-    cut = bisect(ranked, top)
-    return (sum(ranked[:cut]) + top * (len(ranked) - cut)) / len(ranked)
-
-
-@kernel
-def _read_labels(notes: Doubles, usual: float, y: Ints, w: Floats) -> None:
-    for r in range(len(notes)):
-        y[r], w[r] = notes[r, CLASS], min(max(notes[r, WEIGHT] / usual, 1e-6), 1e3)
-
-
-@kernel
-def _judge(
-    notes: Doubles, y: Ints, p: Doubles, learned: int, answers: Ints, facts: Doubles
-) -> None:
-    """Note each record's answer, and the facts that `Answers` keeps of it."""
-    for r in range(len(y)):
-        best, served = 0, notes[r, ANSWER] != NOT_SERVED
-        for c in range(p.shape[1]):
-            best = c if p[r, c] > p[r, best] else best
-        answers[r] = notes[r, ANSWER] if served else best
-        facts[r, 0], facts[r, 1] = y[r], notes[r, CHANCE] if served else p[r, y[r]]
-        facts[r, 2], facts[r, 3], facts[r, 4] = answers[r] != y[r], served, learned

@@ -33,14 +33,17 @@ class Pool:
         return [group for group in everyone if group is not None]
 
     def voting_groups(self) -> list[Group]:
-        """Return the groups that have a say, with the nets and the forest cut down to such."""
+        """Return the groups that have a say, with the nets and the forest cut down to such. The
+        neighbours are dearest to ask, so they come last."""
         counts = self.roster.weights > 0
         groups: list[Group] = [self.scorers] if self.scorers else []
-        if self.neighbours and any(counts[self.neighbours.seats].tolist()):
-            groups.append(self.neighbours)
         if self.nets and len(chosen := counts[self.nets.seats].nonzero()[0]):
             groups.append(self.nets.take(chosen))
-        return [*groups, self.forest.view(counts[self.forest.seats].nonzero()[0])]
+        if len(chosen := counts[self.forest.seats].nonzero()[0]) or not groups:
+            groups.append(self.forest.view(chosen))
+        if self.neighbours and any(counts[self.neighbours.seats].tolist()):
+            groups.append(self.neighbours)
+        return groups
 
     def enrol(self, kinds: Sequence[str], born: int) -> Ints:
         """Register members that stay for good, and return their seats."""

@@ -7,12 +7,11 @@ from typing import Any
 from billhook.core.batch import Batch
 from billhook.core.features import Features, encode
 
-_NAMES = {str}
 _IMMUTABLE = {str, float, int, bool, type(None)}
 
 
 class Recall:
-    """Holds the last records that it encoded, if they were flat dicts with strings for names."""
+    """Holds the last records that it encoded, if they were flat dicts."""
 
     def __init__(self) -> None:
         self._records: Sequence[Features] = ()
@@ -20,7 +19,7 @@ class Recall:
 
     def encode(self, records: Sequence[Any]) -> Batch:
         batch = encode(records)
-        if _are_flat(records) and _NAMES.issuperset(map(type, chain(*records))):
+        if _are_flat(records):
             self._records, self._batch = list(map(dict.copy, records)), batch
         return batch
 

@@ -58,13 +58,19 @@ class Schema:
         return _columns_of(keys, self._index)
 
     def lay_out(self, batch: Batch) -> Rows:
-        """A number with no column is not lost: it becomes a token for the scorers."""
+        """A number with no column is not lost: it becomes a token for the scorers.
+
+        Callers may share the result, so whoever reads its score columns must fill them first.
+        """
+        if batch.laid_out and batch.laid_out[0] is self:
+            return batch.laid_out[1]
         n_starts, room = len(batch.starts), len(batch.fields) + len(batch.tokens)
         x = np.empty((n_starts - 1, len(self.keys)), np.float32)
         starts, tokens = np.empty(n_starts, np.int64), np.empty(room, np.uint32)
         source = (batch.starts, batch.fields, batch.numbers, batch.token_starts, batch.tokens)
         n_tokens = _lay_out(*source, self._index, self._blank, self._wide, x, starts, tokens)
-        return Rows(x, starts, tokens[:n_tokens])
+        batch.laid_out = self, Rows(x, starts, tokens[:n_tokens])
+        return batch.laid_out[1]
 
 
 @step

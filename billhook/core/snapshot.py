@@ -1,6 +1,6 @@
 """A model as it stood at one moment, for answering on other threads."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,13 +10,11 @@ from billhook.core.batch import Batch
 from billhook.core.bench import Bench
 from billhook.core.budget import Answers, Budget
 from billhook.core.features import Features, encode
-from billhook.core.frames import PIECE_ROWS, frame_pieces
+from billhook.core.frames import PIECE_ROWS, Reader, frame_batches
 from billhook.core.kernel import Doubles, Ints
 from billhook.core.labels import Label, label_key
 from billhook.core.loans import OFFERS, Loans
 from billhook.core.schema import Schema
-
-Reader = Callable[[Sequence[Features]], Batch]
 
 
 @dataclass(frozen=True)
@@ -49,11 +47,14 @@ class Snapshot:
 
     def frame(self, frame: pd.DataFrame, read: Reader = encode) -> Doubles:
         """Return `probabilities` of a frame's rows."""
-        pieces = [
-            self.answer(piece if isinstance(piece, Batch) else read(piece))
-            for piece in frame_pieces(frame)
-        ]
+        pieces = map(self.answer, frame_batches(frame, read))
         return np.concatenate([np.zeros((0, len(self.classes))), *pieces])
+
+    def choose(self, batch: Batch, budget: Budget) -> Ints:
+        """Return what `decide` would; sooner, where the probabilities themselves are not needed."""
+        if self.bench is None or self.abstention or self.lenders or budget.max_false_positives:
+            return self.decide(self.answer(batch), budget)
+        return self.bench.likeliest(self.schema.lay_out(batch))
 
     def decide(self, p: Doubles, budget: Budget) -> Ints:
         """Return the place in `classes` of each row's label, or -1 while the model abstains."""

@@ -9,8 +9,11 @@ and shape; the arrays follow in the header's order. Changing a stored class chan
 import hashlib
 import json
 import math
+import os
 import struct
+import uuid
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 import numpy as np
@@ -99,3 +102,19 @@ def parse(blob: bytes) -> Model:
     except Exception as error:
         raise BadModel("the model's contents do not follow its format") from error
     return model
+
+
+def save(model: Model, path: Path) -> None:
+    blob = dump(model)
+    parse(blob)  # A model interrupted while learning must not replace a good file.
+    draft = Path(f"{path}.{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("xb") as file:
+            file.write(blob)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)

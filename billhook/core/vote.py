@@ -55,35 +55,44 @@ def combine(
     `calibration` is a power, and a share to spread evenly afterwards.
     With `majority`, each member gives all its weight to its likeliest class.
     """
-    p, sums = np.empty(answers.shape[1:]), np.empty(answers.shape[1:])
-    _combine(answers, weights, calibration, majority, p, sums)
+    p, sums = np.empty(answers.shape[1:]), np.zeros(answers.shape[1:])
+    if majority:
+        answers = np.eye(answers.shape[2], dtype=np.float32)[answers.argmax(axis=2)]
+    tally(answers, weights, sums, np.arange(len(p)), 1.0)
+    _calibrate(sums, calibration, p)
     return p, sums
 
 
 @exact_kernel
-def _combine(
-    answers: Floats,
-    weights: Doubles,
-    calibration: Doubles,
-    majority: bool,
-    p: Doubles,
-    sums: Doubles,
-) -> None:
+def tally(answers: Floats, weights: Doubles, sums: Doubles, places: Ints, to_come: float) -> int:
+    """Add weighted `answers` to the rows `places` of `sums`. Then keep, at the front of `places`,
+    the rows whose leader could still be overtaken by the weight `to_come`; return their number."""
     n_members, n_rows, n_classes = answers.shape
-    for i in range(sums.size):
-        sums.flat[i] = FLOOR / n_classes
+    added, n_open = np.empty(n_rows * n_classes), 0
+    for i in range(len(added)):
+        added[i] = 0
     for m in range(n_members):
-        for i in range(sums.size if weights[m] and not majority else 0):
-            sums.flat[i] += weights[m] * answers.flat[m * sums.size + i]
-        for r in range(n_rows if majority else 0):
-            best = 0
-            for c in range(n_classes):
-                best = c if answers[m, r, c] > answers[m, r, best] else best
-            sums[r, best] += weights[m]
+        for i in range(len(added) if weights[m] else 0):
+            added[i] += weights[m] * answers.flat[m * len(added) + i]
+    for r in range(n_rows):
+        place, first, second = np.uint64(places[r]), 0.0, 0.0
+        for c in range(n_classes):
+            sums[place, c] += added[r * n_classes + c]
+            first, second = max(first, sums[place, c]), max(second, min(first, sums[place, c]))
+        places[np.uint64(n_open)] = place
+        n_open += first - second <= to_come + 1e-6
+    return n_open
+
+
+@exact_kernel
+def _calibrate(sums: Doubles, calibration: Doubles, p: Doubles) -> None:
+    """Add the floor to `sums`, and fill in `p`."""
+    n_rows, n_classes = sums.shape
     power, noise = calibration[0], calibration[1]
     for r in range(n_rows):
         total = 0.0
         for c in range(n_classes):
+            sums[r, c] += FLOOR / n_classes
             p[r, c] = sums[r, c] ** power
             total += p[r, c]
         for c in range(n_classes):

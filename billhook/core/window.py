@@ -35,17 +35,15 @@ class Window:
 
     def add(self, x: Floats, y: Ints, w: Floats, prints: Ints) -> None:
         """Add at most half the capacity in rows."""
-        held, n_new = len(self), min(len(y), self.capacity - len(self))
-        if n_new:
-            columns = (_longer(a, held + n_new) for a in (self.x, self.y, self.w, self.prints))
-            self.x, self.y, self.w, self.prints = columns
-            self.order = np.concatenate([self.order, held + np.arange(n_new)])
+        held = len(self.order)
+        if n_new := min(len(y), self.capacity - held):
+            columns = (self.x, self.y, self.w, self.prints, self.order)
+            self.x, self.y, self.w, self.prints, self.order = [
+                _longer(a, held + n_new) for a in columns
+            ]
         depth = min(REMEMBERED, self.capacity // (2 * len(self.latest)))
-        self.latest[:, depth:] = -1
-        slots = _make_room(self.order, self.y, self.latest[:, :depth].copy(), len(y) - n_new, n_new)
-        self.x[slots], self.y[slots], self.w[slots] = x, y, w
-        self.prints[slots] = prints
-        _remember(self.latest, slots, y, depth)
+        slots = _make_room(self.order, self.y, self.latest, depth, y, n_new)
+        self.x[slots], self.w[slots], self.prints[slots] = x, w, prints
 
     def relabel(self, fingerprint: int, old: int, new: int) -> bool:
         """Give the newest such row its `new` class. Return whether there was one."""
@@ -58,7 +56,7 @@ class Window:
 
     def recent(self, n_rows: int) -> Ints:
         """Return the slots of the last `n_rows`, oldest first."""
-        return self.order[max(0, len(self) - n_rows) :]
+        return self.order[-n_rows:] if n_rows else self.order[:0]
 
     def with_rare(self, n_rows: int, quota: int) -> Ints:
         """Return `recent(n_rows)`, after remembered rows that bring each class up to `quota`."""
@@ -81,36 +79,38 @@ class Window:
 def _longer(array: NDArray[Any], n_rows: int) -> NDArray[Any]:
     """Return a view with `n_rows`, on a buffer that has room to spare so that growing is cheap."""
     buffer = array.base if isinstance(array.base, np.ndarray) else array
-    return (buffer if len(buffer) >= n_rows else widened(array, n_rows * 9 // 8, axis=0))[:n_rows]
+    return (buffer if len(buffer) >= n_rows else widened(array, n_rows * 5 // 4, axis=0))[:n_rows]
 
 
 @kernel
-def _make_room(order: Ints, y: Ints, kept: Ints, n_freed: int, n_new: int) -> Ints:
-    """Move the `n_freed` oldest slots not in `kept` to the end; return the last of `order`."""
-    freed = np.empty(n_freed, np.int64)
-    found = 0
-    for i in range(len(order) if n_freed else 0):
-        slot = order[i]
-        stays = found == n_freed
-        if not stays:
-            for other in kept[y[slot]]:
-                stays |= other == slot
+def _make_room(order: Ints, labels: Ints, latest: Ints, depth: int, y: Ints, n_new: int) -> Ints:
+    """Return slots for rows of the classes `y`, and note them: the `n_new` just added to `order`,
+    then the oldest that are not among the `depth` latest of their class."""
+    slots, n_found, n_kept = np.empty(len(y), np.int64), n_new, 0
+    for i in range(n_new):
+        slots[i] = len(order) - n_new + i
+    for i in range(len(order) if n_new < len(y) else 0):
+        slot, stays = order[i], False
+        for j in range(depth):
+            stays |= latest[labels[slot], j] == slot
         if stays:
-            order[i - found] = slot
-        else:
-            freed[found] = slot
-            found += 1
-    for i in range(n_freed):
-        order[len(order) - n_freed + i] = freed[i]
-    return order[len(order) - n_freed - n_new :].copy()
-
-
-@kernel
-def _remember(latest: Ints, slots: Ints, y: Ints, depth: int) -> None:
-    for i in range(len(slots) if depth else 0):
-        for j in range(depth - 1, 0, -1):
-            latest[y[i], j] = latest[y[i], j - 1]
-        latest[y[i], 0] = slots[i]
+            order[n_kept] = slot
+            n_kept += 1
+            continue
+        slots[n_found] = slot
+        n_found += 1
+        if n_found == len(y):
+            break
+    for i in range(n_kept, len(order) - len(y) if n_new < len(y) else 0):
+        order[np.uint64(i)] = order[np.uint64(i + len(y) - n_new)]
+    for c in range(len(latest)):
+        for j in range(depth, REMEMBERED):
+            latest[c, j] = -1
+    for i in range(len(y)):
+        order[len(order) - len(y) + i], labels[slots[i]] = slots[i], y[i]
+        for j in range(depth - 1, -1, -1):
+            latest[y[i], j] = latest[y[i], j - 1] if j else slots[i]
+    return slots
 
 
 @kernel

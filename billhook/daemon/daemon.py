@@ -24,7 +24,7 @@ from billhook.connectors.sqlite_state import SqliteState
 from billhook.connectors.state import State
 from billhook.connectors.worker import Worker
 from billhook.core.report import Report
-from billhook.core.warmup import compile_kernels, kernels_cached
+from billhook.core.warmup import compile_kernels
 from billhook.daemon.context import Context
 from billhook.daemon.entries import group_of, token_of
 from billhook.daemon.forwarder import Forwarder
@@ -84,9 +84,7 @@ class Daemon:
         return self
 
     def _warm_up(self) -> None:
-        if not kernels_cached():
-            self._starter.problem = "compiling kernels"
-            log.info("compiling kernels; this happens once, and takes up to half a minute")
+        self._starter.problem = "loading kernels; a first run compiles them, for half a minute"
         compile_kernels()
         if self.settings.topics:
             compile_scan()

@@ -15,10 +15,9 @@ def swap(matrix: Floats, members: ArrayLike) -> Ints:
     >>> swap(np.diag([3.0, 1.0, 4.0, 2.0]), [0, 2]).tolist()
     [1, 3]
     """
-    chosen = np.zeros(len(matrix), dtype=np.bool_)
-    chosen[np.asarray(members, dtype=np.int64)] = True
-    order = np.argsort(~chosen, kind="stable")
-    k = int(np.count_nonzero(chosen))
+    others = np.ones(len(matrix), dtype=np.bool_)
+    others[np.asarray(members, dtype=np.int64)] = False
+    order, k = others.argsort(kind="stable"), len(matrix) - int(np.count_nonzero(others))
     _descend(np.ascontiguousarray(matrix, dtype=np.float64), order.reshape(1, -1), k, np.empty(1))
     return np.sort(order[:k])
 

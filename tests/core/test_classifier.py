@@ -179,3 +179,31 @@ def test_a_snapshot_does_not_change_while_the_model_learns(n_rows):
 def test_two_columns_of_one_name_are_refused():
     with pytest.raises(BadRecord, match="named 'a'"):
         Classifier().learn_many(pd.DataFrame([[1, 2]], columns=["a", "a"]), ["x"])
+
+
+def test_labels_in_another_order_than_the_rows_are_refused_and_not_mispaired():
+    x = numeric(50)
+    y, model = x.pop("label"), Classifier()
+    with pytest.raises(ValueError, match=r"y\.loc\[X\.index\]"):
+        model.learn_many(x, y[::-1])
+    model.learn_many(x[25:], y[25:].reset_index(drop=True))
+    assert model.learned == 25
+
+
+def test_what_pandas_and_numpy_hand_out_is_taken_as_it_comes():
+    x = numeric(50)
+    y, by_row, at_once = x.pop("label"), Classifier(seed=None), Classifier()
+    for place, row in x.iterrows():
+        by_row.learn_one(row, y[place])
+    at_once.learn_many(x, y.to_numpy()[:, None])
+    assert by_row.digest() == at_once.digest()
+    with pytest.raises(BadRecord, match="missing"):
+        by_row.learn_one({"a": 1}, pd.NA)
+
+
+def test_an_accent_spelled_in_two_ways_is_one_class():
+    assert len(taught([{"a": 1}] * 2, ["caf\u00e9", "cafe\u0301"]).classes) == 1
+
+
+def test_a_small_pool_needs_no_k():
+    assert Classifier(pool_size=10).settings.k == 10

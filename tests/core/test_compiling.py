@@ -2,21 +2,37 @@ import os
 import subprocess
 import sys
 
-PROGRAM = """
-from billhook.core.warmup import kernels_cached
-from tests.core.streams import taught, untidy
+from billhook.compiling import compiled
 
-print(kernels_cached(), taught(*untidy(1_500)).digest())
+PROGRAM = """
+from numba.core import event
+
+from billhook.core.warmup import compile_kernels
+from tests.core.streams import numeric, taught, taught_table, untidy
+
+compile_kernels()
+with event.install_recorder("numba:compile") as compiles:
+    model = taught(*untidy(1_500))
+    model.predict_one({"size": 1.0})
+    print(model.digest(), taught_table(numeric(1_200)).digest(), len(compiles.buffer))
 print(taught(*untidy(700), specialists=2).digest())
 """
 
 
-def test_fresh_and_cached_kernels_give_one_model(tmp_path, pytestconfig):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-c", PROGRAM]
+def test_a_first_run_says_so_compiles_all_and_gives_the_model_that_later_runs_give(
+    tmp_path, pytestconfig
+):
+    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "cwd": pytestconfig.rootpath}
     fresh, cached = (
-        subprocess.check_output(command, env=environment, cwd=pytestconfig.rootpath).split()
+        subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, check=True, **options)
         for _ in range(2)
     )
-    assert (fresh[0], cached[0]) == (b"False", b"True")
-    assert fresh[1:] == cached[1:]
+    assert (fresh.stderr.count(b"Compiling"), cached.stderr.count(b"Compiling")) == (1, 0)
+    assert fresh.stdout == cached.stdout
+    assert fresh.stdout.split()[2] == b"0"
+
+
+def test_a_kernel_that_cannot_be_kept_on_disk_still_runs():
+    source = {}
+    exec("def double(n): return 2 * n", source)  # numba finds no folder for code without a file.
+    assert compiled()(source["double"])(21) == 42

@@ -200,3 +200,14 @@ def test_a_specialist_in_one_class_is_not_taken_for_one_sided_labels():
     model = taught(records[:1_200], labels[:1_200], specialists=2)
     assert not model.report().one_sided
     assert (model.predict_many(pd.DataFrame(records[1_200:])) == labels[1_200:]).mean() > 0.93
+
+
+def test_a_budget_holds_from_the_first_labels():
+    lost = 0
+    for first in range(0, 4_000, 400):
+        model, mail = Classifier(max_false_positives=0.01), MAIL[first : first + 300]
+        for at in (0, 100, 200):
+            x, y = mail[at : at + 100].drop(columns="label"), mail["label"][at : at + 100]
+            lost += ((model.predict_many(x) == "spam") & (y == "ham")).sum()
+            model.learn_many(x, y)
+    assert lost <= 0.015 * 2_000 * (MAIL["label"] == "ham").mean()
