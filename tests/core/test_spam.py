@@ -211,3 +211,8 @@ def test_a_budget_holds_from_the_first_labels():
             lost += ((model.predict_many(x) == "spam") & (y == "ham")).sum()
             model.learn_many(x, y)
     assert lost <= 0.015 * 2_000 * (MAIL["label"] == "ham").mean()
+
+
+def test_one_spam_and_then_a_few_good_messages_are_not_one_sided():
+    spam, ham = (MAIL[MAIL["label"] == label] for label in ("spam", "ham"))
+    assert not taught_table(pd.concat([spam[:1], ham[:31]])).report().one_sided
