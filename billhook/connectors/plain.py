@@ -16,6 +16,10 @@ from billhook.connectors.records import Layout, id_of, is_empty, tenant_of, weig
 from billhook.core.labels import Label, check_label
 from billhook.core.limits import MAX_DEPTH, MAX_FIELDS, check_features
 
+MAX_BRACKETS = 1_000
+"""The log nests a record's text two levels deeper, and orjson reads 1,024. The parsed record cannot
+vouch for the text's depth, since a repeated name hides its first value."""
+
 
 class Reserved(NamedTuple):
     """The reserved fields of each record, as `read_record` would give them."""
@@ -52,12 +56,17 @@ def _read(texts: Sequence[bytes], layout: Layout) -> Reserved | None:
     if any(ids) and any(map(is_empty, records)):
         return None
     # A value takes two bytes at least, and a level of nesting takes a bracket.
-    everything = b"".join(texts)
-    inner_brackets = everything.count(b"{") - len(texts) + everything.count(b"[")
+    inner_brackets = _brackets(b"".join(texts)) - len(texts)
     if longest > 2 * MAX_FIELDS or inner_brackets >= MAX_DEPTH:
+        if max(map(_brackets, texts)) > MAX_BRACKETS:
+            return None
         for record in records:
             check_features(record)
     return Reserved(tenants, labels, ids, weights)
+
+
+def _brackets(text: bytes) -> int:
+    return text.count(b"{") + text.count(b"[")
 
 
 def _column(records: list[Any], name: str, read: Callable[[Any], Any]) -> list[Any]:

@@ -20,8 +20,6 @@ from billhook.errors import ConfigError
 REPEAT_S = 60.0
 SWITCH_INTERVAL_S = 0.001
 """How long a request may wait, each time, for a learning thread to give up the interpreter."""
-YOUNG_OBJECTS = 20_000
-"""Rows on their way through are fewer, and so are freed before a collection would walk them."""
 
 log = logging.getLogger("billhook")
 
@@ -33,7 +31,6 @@ def serve(daemon: Daemon, app: FastAPI, on_listening: Callable[[str], None] | No
     """
     configure_logging()
     sys.setswitchinterval(SWITCH_INTERVAL_S)
-    gc.set_threshold(YOUNG_OBJECTS)
     # A full collection would walk all that importing and compiling made, and stall requests.
     daemon.on_compiled = gc.freeze
     config = uvicorn.Config(

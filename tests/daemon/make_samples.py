@@ -19,6 +19,7 @@ from billhook.connectors.backup import back_up
 from billhook.connectors.kafka_cluster import Cluster
 from billhook.connectors.kafka_state import GroupSettings, KafkaState
 from billhook.connectors.log import Entry
+from billhook.connectors.records import Record
 from billhook.connectors.state import Advance, Position
 from billhook.daemon import control
 from billhook.daemon.entries import SWEEP, control_entry
@@ -41,12 +42,15 @@ POSITION = Position("topic-id", 7)
 def folder_samples(scratch):
     """A backup with a checkpoint, and after it a log that holds every kind of entry."""
     state, texts = scratch / "state", {"spam": ASKED[0]["text"], "ham": ASKED[1]["text"]}
-    with running(state, max_tenants=5) as client:
+    with running(state, max_tenants=5, max_dead_letters=1) as client:
         client.learn([each | {"text": texts[each["label"]]} for each in make_records(110)])
         client.post("/v1/learn", content=RETRIED, headers={"Idempotency-Key": "sample"})
         client.set_aside(b"{oops")
         client.predict(KEPT)
         client.learn({"id": "early", "label": "ham"})
+        client.post("/v1/freeze?tenant=t0")
+        client.daemon.submit([Record("t0", {"x": 1}, "ham", None, 1.0)])  # It is held.
+        client.post("/v1/resume?tenant=t0")
     # An order would bring on a checkpoint, and the checkpoint would empty the log.
     unsaved = patch.object(Learner, "_save_is_due", return_value=False)
     with unsaved, patch.object(control, "WAIT_S", 0), running(state) as client:

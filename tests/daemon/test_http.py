@@ -79,6 +79,14 @@ def test_bad_records_are_named_and_their_neighbours_learned(client):
     assert client.post("/v1/predict", content=b"").status_code == 400
 
 
+def test_depth_that_a_repeated_name_hides_does_not_stall_the_log(client):
+    for depth in (999, 1_023):
+        body = b'{"x": %s%s, "x": 1, "label": "a"}' % (b"[" * depth, b"]" * depth)
+        assert client.post("/v1/learn", content=body).json()["accepted"] == 1
+    client.settle()
+    assert client.outcome()["default"][0] == 2
+
+
 def test_the_class_limit_names_the_label_field(tmp_path):
     with running(tmp_path, label="price") as client:
         client.learn([{"x": 1, "price": n} for n in range(MAX_CLASSES + 2)])
