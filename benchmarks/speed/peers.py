@@ -30,6 +30,7 @@ ON_TEXT = {
     "River's Bayes": lambda: Blocks(river_bayes()),
     "River's logistic": lambda: Blocks(river_logistic()),
     OURS: Frames,
+    f"{OURS}, scorers only": lambda: Frames(members="scorers"),
 }
 RECORDED = {"river-arf100": "River's forest, 100 trees", "moa-arf100": "MOA's forest, 100 trees"}
 _SIDES = {
@@ -38,6 +39,7 @@ _SIDES = {
     "River's random patches": (-1, 1),
     "LightGBM, refitted": (1, 0),
     "River's Bayes": (0, 1),
+    f"{OURS}, scorers only": (1, 0),
 }
 """Where a name stands beside its point, if not below it."""
 
@@ -105,7 +107,7 @@ def _draw(fields: dict[str, list[Point]], data: str) -> Figure:
 def _plot(axes: Axes, points: list[Point]) -> None:
     speeds, errors = [point.speed for point in points], [point.error for point in points]
     for name, error, speed, recorded in points:
-        colour, face = "C3" if name == OURS else "0.35", "none" if recorded else None
+        colour, face = "C3" if name.startswith(OURS) else "0.35", "none" if recorded else None
         axes.plot(speed, error, "o", color=colour, mfc=face, ms=8)
         x, y = _SIDES.get(name, (0, -1))
         placed = {"ha": ("center", "left", "right")[x], "va": ("center", "bottom", "top")[y]}
