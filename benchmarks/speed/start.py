@@ -42,7 +42,7 @@ def _wait(words: list[str], cache: Path) -> tuple[float, float | None]:
     ) as process:
         for line in process.stderr:
             lines.append(line)
-            if "compiling" in line:
+            if "Compiling" in line:
                 said_s = time.monotonic() - started
     assert process.returncode == 0, "".join(lines)
     return time.monotonic() - started, said_s
