@@ -1,7 +1,8 @@
 """Check a loaded model's shapes and indices.
 
 Kernels do not check bounds. A checksum catches damage, but anyone can write a file with a good
-checksum, so nothing that is used as an index is taken on trust.
+checksum, so nothing that is used as an index is taken on trust. `storage` has checked the
+arrays' types.
 """
 
 from typing import Any
@@ -32,6 +33,9 @@ def audit(model: Model) -> None:
     team, n_columns, n_classes = model.team, len(model.schema), model.closed_classes
     _holds(isinstance(model, Model) and n_classes == len(model.classes))
     _holds(len(team.ensembles) == max(1, model.settings.specialists))
+    _holds(model.closed_rows > 0 if n_classes else model.closed_rows == 0 == n_columns)
+    _holds(model.closed_rows + sum(map(len, model.unfinished)) < model.next_cut())
+    _holds(all(part.settings == model.settings for part in (team, *team.ensembles)))
     _below(model.census.classes, n_classes)
     _shaped(team.colours, len(team.x))
     _below(team.colours, len(team.ensembles))
@@ -58,7 +62,7 @@ def _shaped(array: Any, *shape: int) -> None:
 
 
 def _below(array: Any, stop: Any, start: Any = 0) -> None:
-    _holds(array.dtype.kind == "i" and np.all((start <= array) & (array < stop)))
+    _holds(np.all((start <= array) & (array < stop)))
 
 
 def _chunk(chunk: Chunk, n_classes: int) -> None:
@@ -89,9 +93,8 @@ def _ensemble(ensemble: Ensemble, n_columns: int, n_classes: int) -> None:
     _shaped(ensemble.calibration.losses, len(POWERS), len(NOISES))
     _below(ensemble.rehearsal.y, n_classes)
     _records(ensemble.pool, n_classes)
-    if n_classes:
-        _forest(ensemble.pool.forest, n_columns, n_classes)
-        _online_members(ensemble.pool, n_columns, n_classes)
+    _forest(ensemble.pool.forest, n_columns, n_classes)
+    _online_members(ensemble.pool, n_columns, n_classes)
 
 
 def _records(pool: Pool, n_classes: int) -> None:
@@ -101,6 +104,11 @@ def _records(pool: Pool, n_classes: int) -> None:
     _holds(all(len(column) == len(roster) for column in vars(roster).values()))
     _below(roster.ids, pool.next_id)
     _below(roster.kinds, len(KINDS))
+    # A newcomer finds the seat that it takes over, and the member that it copies, by kind.
+    for group, kinds in ((pool.forest, ["tree"]), (pool.nets, ["linear", "net"])):
+        seats = np.flatnonzero(np.isin(roster.kinds, [*map(KINDS.index, kinds)]))
+        _holds(seats.tolist() == (sorted(group.seats) if group else []))
+    _holds(set(pool.trees) <= set(pool.forest.seats.tolist()))
     _shaped(roster.warm, len(roster), WARM_WIDTH)
     _matrix(pool.matrix, len(roster), n_classes)
 
@@ -131,9 +139,10 @@ def _online_members(pool: Pool, n_columns: int, n_classes: int) -> None:
     if nets := pool.nets:
         n_nets = len(nets.seats)
         _holds(len(COURSES) <= n_nets == len(nets.rates) == len(nets.depths))
-        _shaped(nets.inner, n_nets, 1 + n_columns, HIDDEN)
+        _shaped(nets.inner, n_nets, 1 + n_columns if n_classes else 0, HIDDEN)
         _shaped(nets.outer, n_nets, n_classes, HIDDEN + padded(n_columns))
         _shaped(nets.scales, n_nets, 2, padded(n_columns))
+        _holds(not nets.scales[:, :, n_columns:].any())  # Or padding would count as an input.
         _shaped(nets.classes, n_nets, 2, n_classes)
     if near := pool.neighbours:
         _shaped(near.seats, len(REACHES))
@@ -146,6 +155,7 @@ def _online_members(pool: Pool, n_columns: int, n_classes: int) -> None:
     if scorers := pool.scorers:
         n_slots = len(scorers.keys)
         _holds(n_slots >= 4 and n_slots.bit_count() == 1)
+        _shaped(scorers.keys, n_slots)
         _shaped(scorers.seats, len(NAMES))
         _shaped(scorers.cells, n_slots, 2 * n_classes)
         _shaped(scorers.classes, 3, n_classes)

@@ -15,13 +15,7 @@ from billhook.core.batch import Examples, Rows
 from billhook.core.budget import Answers, Budget
 from billhook.core.calibration import UNCALIBRATED
 from billhook.core.census import COUNT_ROWS, Census, with_scores
-from billhook.core.chunk import (
-    CLASS,
-    NONE,
-    ORIGIN,
-    REPLACES,
-    Chunk,
-)
+from billhook.core.chunk import CLASS, NONE, ORIGIN, REPLACES, Chunk
 from billhook.core.codes import coded_columns
 from billhook.core.history import History
 from billhook.core.kernel import Doubles, Ints
@@ -78,7 +72,7 @@ class Model:
     def learn(self, records: Chunk, observer: Observer) -> None:
         first, n_rows = 0, len(records.notes)
         while first < n_rows:
-            stop = first + self._next_cut() - self.closed_rows - self._open_rows
+            stop = first + self.next_cut() - self.closed_rows - self._open_rows
             # A new class closes the chunk at once, so that the next answer can be that class.
             if len(self.classes.labels) > self.closed_classes and len(
                 new := np.flatnonzero(records.notes[first:stop, CLASS] >= self.closed_classes)
@@ -114,7 +108,8 @@ class Model:
         chunk = Chunk.join(self.unfinished)
         return replace(self, unfinished=[replace(chunk, batch=chunk.batch.in_key_order())])
 
-    def _next_cut(self) -> int:
+    def next_cut(self) -> int:
+        """Return how many rows will have been closed when the unfinished chunk is full."""
         # The first chunk is cut at each power of two too, so that a few labels already count.
         size = self.settings.chunk_size
         if self.closed_rows < size:

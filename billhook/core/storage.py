@@ -42,6 +42,11 @@ def _reachable(kind: Any) -> dict[str, Any]:
 _CLASSES = _reachable(Model)
 
 
+def _element(kind: Any) -> Any:
+    """Return the numpy type in the annotation of an array, or of a list of arrays."""
+    return _element(inner[-1]) if (inner := get_args(kind)) else kind
+
+
 def _describe(value: Any, arrays: list[Any]) -> Any:
     if isinstance(value, np.ndarray):
         arrays.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
@@ -84,20 +89,24 @@ def parse(blob: bytes) -> Model:
         raise NewerModel(f"the model has format {version}, newer than {VERSION}; upgrade billhook")
     offset = _PREFIX.size + header_bytes
 
-    def build(node: Any) -> Any:
+    def build(node: Any, kind: Any) -> Any:
         nonlocal offset
         if isinstance(node, list):
-            return [build(item) for item in node]
+            return [build(item, kind) for item in node]
         if not isinstance(node, dict):
             return node
         if "class" in node:
-            return _CLASSES[node["class"]](**{k: build(v) for k, v in node["fields"].items()})
+            stored = _CLASSES[node["class"]]
+            kinds = stored.__annotations__
+            return stored(**{k: build(v, kinds[k]) for k, v in node["fields"].items()})
         array = np.frombuffer(body, _DTYPES[node["array"]], math.prod(node["shape"]), offset)
+        if array.dtype.type is not _element(kind):  # A kernel would read past a narrower one.
+            raise TypeError(f"an array of {array.dtype} stands for {kind}")
         offset += array.nbytes
         return array.reshape(node["shape"]).copy()
 
     try:
-        model = build(json.loads(bytes(body[_PREFIX.size : offset])))
+        model = build(json.loads(bytes(body[_PREFIX.size : offset])), Model)
         audit(model)
     except Exception as error:
         raise BadModel("the model's contents do not follow its format") from error

@@ -46,6 +46,10 @@ def test_damage_and_other_files_are_told_apart():
         lambda ensemble: ensemble.window.latest.fill(10**6),
         lambda ensemble: ensemble.pool.neighbours.y.fill(-1),
         lambda ensemble: setattr(ensemble.pool.scorers, "cells", np.zeros((4, 4), np.float32)),
+        lambda ensemble: setattr(s := ensemble.pool.scorers, "keys", s.keys.astype(np.uint8)),
+        lambda ensemble: setattr(s := ensemble.pool.scorers, "keys", s.keys[:, None][:, :0]),
+        lambda ensemble: ensemble.pool.nets.scales.fill(1),
+        lambda ensemble: ensemble.pool.roster.kinds.fill(2),
     ],
 )
 def test_a_file_with_a_good_checksum_and_wild_indices_is_refused(spoil):
@@ -53,3 +57,13 @@ def test_a_file_with_a_good_checksum_and_wild_indices_is_refused(spoil):
     spoil(model._model.team.ensembles[0])
     with pytest.raises(BadModel):
         Classifier.from_bytes(model.to_bytes())
+
+
+def test_a_file_whose_counts_would_lead_a_kernel_astray_is_refused():
+    blank, forgetful, overfull = Classifier(), Classifier(), taught(RECORDS, LABELS)
+    blank._model.team.ensembles[0].pool.neighbours.held = 10**6
+    forgetful._model.closed_rows = 100
+    overfull._model.unfinished *= 200
+    for model in (blank, forgetful, overfull):
+        with pytest.raises(BadModel):
+            Classifier.from_bytes(model.to_bytes())
