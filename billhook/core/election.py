@@ -1,11 +1,8 @@
 """Choose a pool's voters, and weigh them."""
 
-from contextlib import AbstractContextManager
-from functools import cache
-
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from billhook.core.blas import one_thread
 from billhook.core.kernel import Doubles, Ints
 from billhook.core.pool import Pool
 from billhook.core.roster import KINDS
@@ -14,22 +11,13 @@ from billhook.core.vote import voter_weights
 from billhook.policies.pruning import Evidence, choose, swap
 
 MERIT_FADE = 0.8
+"""What is left of a member's merit after each election."""
 
 RIDGES = {"tree": 2.5, "linear": 0.5, "net": 0.5, "neighbours": 0.7, "logistic": 0.04, "bayes": 0.3}
 """How firmly each kind is held to a small weight. Trees are many and their records are short and
 partly borrowed; the logistic scorer is one, and has seen every row."""
 
 _RIDGES = np.array([RIDGES[kind] for kind in KINDS])
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-def one_thread() -> AbstractContextManager[object]:
-    """On matrices this small, BLAS threads cost up to 100 times the work, and change last bits."""
-    return _blas().limit(limits=1)
 
 
 def prune(pool: Pool, settings: ModelSettings, seed: int) -> float | None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from billhook.core.election import one_thread
+from billhook.core.blas import one_thread
 from billhook.core.kernel import Doubles, Floats, Ints
 from billhook.core.matrix import ErrorMatrix
 from billhook.core.vote import voter_weights

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from billhook.core.blas import one_thread
 from billhook.core.forest import NO_GAINS
 from billhook.core.kernel import Doubles, Floats, Ints, aligned, kernel, step, widened
 from billhook.core.lanes import WIDTH, load, load_first, muladd, spread, store, total
@@ -80,9 +81,10 @@ class ErrorMatrix:
         if name == "residual":
             return _mean_products(self.misses, self.weights)
         wrong = (self.votes != self.truth).T
-        if name == "paper":
-            return paper_matrix(wrong, self.weights)
-        return balanced_matrix(wrong, self.truth, self.weights)
+        with one_thread():
+            if name == "paper":
+                return paper_matrix(wrong, self.weights)
+            return balanced_matrix(wrong, self.truth, self.weights)
 
     def losses(self) -> Doubles:
         """Return the diagonal of the residual objective."""
