@@ -119,7 +119,7 @@ class Classifier(base.Classifier):
         pasts: Sequence[Past | None] | None = None,
     ) -> list[Refusal]:
         """Learn a batch of records, and return those that had to be refused."""
-        labels = listed("labels", labels, len(features))
+        features, labels = list(features), listed("labels", labels, len(features))
         weights = None if weights is None else listed("weights", weights, len(features))
         refusals = []
         for first in range(0, len(labels), PIECE_ROWS):

@@ -46,7 +46,7 @@ def label_key(label: Label) -> str:
     # Only trailing zeros go: "007" and "7" may well be two product codes.
     whole, point, fraction = text.partition(".")
     if point and whole.removeprefix("-").isdecimal() and not fraction.strip("0"):
-        return whole
+        return "0" if whole == "-0" else whole
     return text
 
 

@@ -40,7 +40,7 @@ class Snapshot:
 
     def probabilities(self, records: Sequence[Features], read: Reader = encode) -> Doubles:
         """Return (records, classes). Raises `BadRecord` for a record past a limit."""
-        if len(records) <= PIECE_ROWS:
+        if len(records := list(records)) <= PIECE_ROWS:
             return self.answer(read(records))
         firsts = range(0, len(records), PIECE_ROWS)
         return np.concatenate([self.probabilities(records[i : i + PIECE_ROWS]) for i in firsts])

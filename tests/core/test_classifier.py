@@ -207,3 +207,15 @@ def test_an_accent_spelled_in_two_ways_is_one_class():
 
 def test_a_small_pool_needs_no_k():
     assert Classifier(pool_size=10).settings.k == 10
+
+
+def test_a_label_rounded_to_minus_zero_is_zero():
+    assert taught([{"a": 1}] * 3, np.round([0.2, -0.2, 0.9])).classes == (0, 1)
+
+
+@pytest.mark.parametrize("holder", [np.array, pd.Series])
+def test_records_may_come_in_an_array_or_a_series(holder):
+    records, labels = untidy(20)
+    model, plain = taught(holder(records), labels), taught(records, labels)
+    assert model.digest() == plain.digest()
+    assert (model.probabilities(holder(records)) == plain.probabilities(records)).all()
