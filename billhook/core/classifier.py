@@ -1,6 +1,8 @@
 """The model's public face: a River classifier."""
 
 import os
+import reprlib
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -30,6 +32,8 @@ from billhook.core.snapshot import Snapshot
 from billhook.errors import BadRecord
 
 _UNOBSERVED = Observer()
+_PATIENCE_ROWS = 100
+"""Until this many labels, a budget's good label may simply not have come yet."""
 
 
 class Classifier(base.Classifier):
@@ -64,9 +68,27 @@ class Classifier(base.Classifier):
         self.set_budget(max_false_positives, good_label)
 
     def set_budget(self, max_false_positives: float, good_label: Label = "ham") -> None:
-        """From now on give at most this share of good records another label; 0 for no limit."""
+        """From now on give at most this share of good records another label; 0 for no limit.
+
+        If `good_label` is not among the first 100 labels, predicting warns until it has come.
+        """
         self._model.budget = Budget(max_false_positives, str(good_label))
         self.max_false_positives, self.good_label = max_false_positives, good_label
+
+    def _budget(self) -> Budget:
+        """Return the budget to answer by, with a warning if it has no class to protect."""
+        model, budget = self._model, self._model.budget
+        if (
+            budget.max_false_positives
+            and model.learned >= _PATIENCE_ROWS
+            and model.classes.number_of(budget.good_label) < 0
+        ):
+            warnings.warn(
+                f"max_false_positives has no effect: good_label={self.good_label!r} is not among "
+                f"the labels learned, {reprlib.repr(self.classes)}; change it with set_budget",
+                stacklevel=3,
+            )
+        return budget
 
     @property
     def _multiclass(self) -> bool:
@@ -159,14 +181,13 @@ class Classifier(base.Classifier):
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
         live = self._live()
-        return dict(
-            zip(live.classes, live.probabilities([x], self._recall.encode)[0].tolist(), strict=True)
-        )
+        p = live.probabilities([x], self._recall.encode)[0]
+        return dict(zip(live.classes, p.tolist(), strict=True))
 
     def predict_one(self, x: Features, **kwargs: Any) -> Any:
         """Return the likeliest label that the budget allows, or None until there can be one."""
         live = self._live()
-        best = live.choose(self._recall.encode([x]), self._model.budget).item()
+        best = live.choose(self._recall.encode([x]), self._budget()).item()
         return live.classes[best] if best >= 0 else None
 
     def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
@@ -174,7 +195,7 @@ class Classifier(base.Classifier):
         return pd.DataFrame(p, index=X.index, columns=class_index(*self.classes).copy(), copy=False)
 
     def predict_many(self, X: pd.DataFrame) -> pd.Series:
-        live, budget = self._live(), self._model.budget
+        live, budget = self._live(), self._budget()
         pieces = [live.choose(batch, budget) for batch in frame_batches(X, self._recall.encode)]
         labels = class_index(*((None,) if live.abstention else live.classes)).array
         return pd.Series(labels.take(np.concatenate([NO_LABELS, *pieces])), X.index, copy=False)
@@ -182,11 +203,7 @@ class Classifier(base.Classifier):
     def explain(self, x: Features) -> Explanation:
         """Return the words and fields that weighed most for the label, and how the voters split."""
         live = self._live()
-        return explain(
-            live,
-            x,
-            live.decide(live.probabilities([x], self._recall.encode), self._model.budget)[0],
-        )
+        return explain(live, x, live.decide(live.probabilities([x]), self._budget())[0])
 
     def snapshot(self) -> Snapshot:
         """Return an answering copy that never changes, for use on any thread.

@@ -216,3 +216,17 @@ def test_a_budget_holds_from_the_first_labels():
 def test_one_spam_and_then_a_few_good_messages_are_not_one_sided():
     spam, ham = (MAIL[MAIL["label"] == label] for label in ("spam", "ham"))
     assert not taught_table(pd.concat([spam[:1], ham[:31]])).report().one_sided
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_budget_for_a_label_that_never_comes_says_so():
+    model = Classifier(max_false_positives=0.01)
+    for n in range(100):
+        model.predict_one({"n": n})
+        model.learn_one({"n": n}, n % 2)
+    with pytest.warns(UserWarning, match=r"good_label='ham' is not among .*\(0, 1\)") as heard:
+        model.predict_one({"n": 0})
+        model.predict_many(pd.DataFrame({"n": [0]}))
+    assert [warning.filename for warning in heard] == [__file__] * 2
+    model.set_budget(0.01, 0)
+    model.predict_one({"n": 0})
