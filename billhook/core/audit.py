@@ -35,7 +35,7 @@ def audit(model: Model) -> None:
     _holds(len(team.ensembles) == max(1, model.settings.specialists))
     _holds(model.closed_rows > 0 if n_classes else model.closed_rows == 0 == n_columns)
     _holds(model.closed_rows + sum(map(len, model.unfinished)) < model.next_cut())
-    _holds(all(part.settings == model.settings for part in (team, *team.ensembles)))
+    _holds(all(each.settings == team.settings == model.settings for each in team.ensembles))
     _below(model.census.classes, n_classes)
     _shaped(team.colours, len(team.x))
     _below(team.colours, len(team.ensembles))
