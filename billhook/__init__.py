@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from billhook.core.classifier import Classifier
-    from billhook.core.forests import prune_forest
     from billhook.core.group import Group
+    from billhook.core.sklearn_forests import prune_forest
     from billhook.core.specialists import Specialists
     from billhook.policies.pruning import prune
 
@@ -18,7 +18,7 @@ _HOMES = {
     "Group": "billhook.core.group",
     "Specialists": "billhook.core.specialists",
     "prune": "billhook.policies.pruning",
-    "prune_forest": "billhook.core.forests",
+    "prune_forest": "billhook.core.sklearn_forests",
 }
 
 

@@ -15,8 +15,13 @@ FREE_NUMBERS = 128
 """This many numeric fields get a column on first sight. Later ones have to recur."""
 
 MAX_SCORES = 16
+"""Classes whose scores get columns."""
+
 COUNT_ROWS = 300
+"""Rows tallied for each revision."""
+
 FADE = 0.8
+"""What is left of a column's worth after a revision."""
 
 
 @dataclass

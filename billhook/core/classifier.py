@@ -14,7 +14,6 @@ from river import base
 
 from billhook.core import storage
 from billhook.core.batch import NO_LABELS, Batch
-from billhook.core.budget import Budget
 from billhook.core.chunk import Past
 from billhook.core.describe import describe, dissect
 from billhook.core.explain import Explanation, explain
@@ -27,7 +26,7 @@ from billhook.core.model import Model
 from billhook.core.pairing import check_order, class_index, listed
 from billhook.core.recall import Recall
 from billhook.core.report import Anatomy, Observer, Refusal, Report
-from billhook.core.settings import ModelSettings
+from billhook.core.settings import Budget, ModelSettings
 from billhook.core.snapshot import Snapshot
 from billhook.errors import BadRecord
 

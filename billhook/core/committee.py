@@ -8,14 +8,14 @@ import numpy as np
 
 from billhook.core.batch import Rows
 from billhook.core.kernel import Doubles, Floats, Ints, kernel
-from billhook.core.members import Group
+from billhook.core.members import Members
 from billhook.core.roster import KINDS
 from billhook.core.scorers import Scorers
 from billhook.core.scoring import Lesson
 from billhook.core.vote import combine, tally
 
 
-def seats_of(groups: Sequence[Group]) -> Ints:
+def seats_of(groups: Sequence[Members]) -> Ints:
     return np.concatenate([group.seats for group in groups])
 
 
@@ -23,7 +23,7 @@ def seats_of(groups: Sequence[Group]) -> Ints:
 class Panel:
     """Groups that answer side by side. Scorers, if any, are first: the others read their scores."""
 
-    groups: list[Group]
+    groups: list[Members]
     score_columns: Ints
     n_classes: int
 
@@ -39,13 +39,14 @@ class Panel:
             self.ask(group, rows, out[first:stop])
         return out
 
-    def ask(self, group: Group, rows: Rows, out: Floats) -> None:
+    def ask(self, group: Members, rows: Rows, out: Floats) -> None:
         """Have one group answer. Scorers fill the score columns of `rows` too."""
         group.predict(rows, out)
         if type(group) is Scorers:
             self._fill_scores(rows, out)
 
     def follow(self, rows: Rows, y: Ints, w: Floats) -> None:
+        """Learn rows. The others see the scores that each row got just before it was learned."""
         for group in self.groups:
             if type(group) is Scorers:
                 self._fill_scores(rows, group.follow(Lesson.of(rows, y, w))[0])
@@ -77,13 +78,14 @@ class Committee:
     calibration: Doubles
     majority: bool
 
-    def probabilities(self, rows: Rows) -> Doubles:
-        return combine(self.panel.answers(rows), self.weights, self.calibration, self.majority)[0]
-
     def __post_init__(self) -> None:
+        # Each group with its weights, and the weight of the groups after it.
         shares, self._turns = self.weights.tolist(), []
         for group, first, stop in self.panel.spans:
             self._turns.append((group, self.weights[first:stop], sum(shares[stop:], 0.0)))
+
+    def probabilities(self, rows: Rows) -> Doubles:
+        return combine(self.panel.answers(rows), self.weights, self.calibration, self.majority)[0]
 
     def likeliest(self, rows: Rows) -> Ints:
         """Return the class that `probabilities` puts first. A group is asked only about the rows
@@ -105,11 +107,8 @@ class Committee:
         """Return (kinds, rows, classes). For a kind with no voters, it is the whole vote."""
         answers, votes = self.panel.answers(rows), []
         for kind in kinds:
-            mine = (
-                (self.kinds == KINDS.index(kind)) * (self.weights + 1e-9)
-                if kind in KINDS
-                else 0 * self.weights
-            )
+            number = KINDS.index(kind) if kind in KINDS else -1
+            mine = (self.kinds == number) * (self.weights + 1e-9)
             weights = mine / mine.sum() if mine.any() else self.weights
             votes.append(combine(answers, weights, self.calibration, self.majority)[0])
         return np.stack(votes)

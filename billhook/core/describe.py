@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from billhook.core.budget import Budget
 from billhook.core.ensemble import Ensemble
 from billhook.core.history import LAST_LABEL, SCORED, WHOLE_POOL, WRONG
 from billhook.core.loans import OFFERS
 from billhook.core.model import Model
 from billhook.core.report import Anatomy, ClassScore, Loan, Member, Report, Specialist
 from billhook.core.roster import KINDS
+from billhook.core.settings import Budget
 
 
 def describe(model: Model, budget: Budget) -> Report:

@@ -51,10 +51,8 @@ class DriftWatch:
         inputs = self.inputs
         lead = np.cumsum(inputs - inputs.mean())[:-1]
         sizes = np.arange(1, len(inputs))
-        cut = (
-            int(np.argmax(np.abs(lead) / np.sqrt(sizes * (len(inputs) - sizes) + 16 * len(inputs))))
-            + 1
-        )
+        spreads = np.sqrt(sizes * (len(inputs) - sizes) + 16 * len(inputs))
+        cut = int(np.argmax(np.abs(lead) / spreads)) + 1
         rose = inputs[cut:].mean() > inputs[:cut].mean()
         self._restart(inputs[cut:])
         if not rose:

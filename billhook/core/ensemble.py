@@ -55,10 +55,12 @@ class Ensemble:
     score_columns: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     calibration: Calibration = field(default_factory=Calibration)
     effort: float = 0.0
+    """0 or less: the rows of bootstrap that have been spent on trees before they were earned."""
     learned: int = 0
     chunks: int = 0
     surveyed_at: int = 0
     concept_start: int = 0
+    """What `learned` was when the error last rose."""
     prunes: int = 0
 
     @classmethod
@@ -70,7 +72,7 @@ class Ensemble:
         return cls(settings, Window(settings.window_rows), pool)
 
     def prepare(self, n_columns: int, n_classes: int, score_columns: Ints, renamed: Ints) -> None:
-        """Make room for the columns and classes of the chunk to come."""
+        """Make room for the chunk to come, and blank the columns that now mean something else."""
         if (n_columns, n_classes) != (self.window.x.shape[1], len(self.window.latest)):
             if self.pool.scorers is None and len(score_columns):
                 self.pool.scorers = Scorers(self.pool.enrol(NAMES, self.learned))

@@ -55,9 +55,8 @@ class Forest:
         room = int(starts[-1]) + spare_leaves
         nodes, leaves = np.zeros(2 * room, NODE), np.zeros((room, self.leaves.shape[1]), np.float32)
         _pack(self.nodes, self.leaves, self.starts, starts, nodes, leaves)
-        return Forest(
-            self.seats, self.rates, starts[:-1], self.sizes, nodes, leaves, int(starts[-1])
-        )
+        seats, rates, sizes = self.seats.copy(), self.rates.copy(), self.sizes.copy()
+        return Forest(seats, rates, starts[:-1], sizes, nodes, leaves, int(starts[-1]))
 
     def view(self, trees: Ints) -> "Forest":
         """Return the trees at the places `trees`, sharing their leaves with this forest."""

@@ -1,4 +1,4 @@
-"""How the core's loops are compiled, and the array types that they pass."""
+"""How the core's loops are compiled, the array types that they pass, and steps that many use."""
 
 from typing import Any
 

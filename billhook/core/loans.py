@@ -20,6 +20,7 @@ from billhook.policies.pruning import Evidence, choose
 OFFERS = ("ensemble", "tree", "net", "logistic", "bayes")
 MAX_LENDERS = 16
 BORROWED = 6
+"""Members that pruning keeps of the joint pool. The tenant's own ensemble votes in any case."""
 _OWN_RIDGE, _BORROWED_RIDGE = 0.05, 0.5
 
 

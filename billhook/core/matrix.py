@@ -140,7 +140,7 @@ def _slide(
 
 @kernel
 def _mean_products(misses: Floats, weights: Doubles) -> Doubles:
-    """`policies.residual_matrix`, in a fraction of the time that BLAS takes at this size."""
+    """`objectives.residual_matrix`, in a fraction of the time that BLAS takes at this size."""
     n_members, n_rows = misses.shape
     products, weight, n_padded = np.empty((n_members, n_members)), 0.0, -(-n_rows // WIDTH) * WIDTH
     for r in range(n_rows):
@@ -161,32 +161,14 @@ def _mean_products(misses: Floats, weights: Doubles) -> Doubles:
                 mine, theirs = i * n_padded + r, j * n_padded + r
                 p, q = load(lines, theirs, WIDTH), load(lines, theirs + n_padded, WIDTH)
                 a, b = load(lines, mine, WIDTH), load(lines, mine + n_padded, WIDTH)
-                ap, aq, bp, bq = (
-                    muladd(a, p, ap),
-                    muladd(a, q, aq),
-                    muladd(b, p, bp),
-                    muladd(b, q, bq),
-                )
-                c, d = (
-                    load(lines, mine + 2 * n_padded, WIDTH),
-                    load(lines, mine + 3 * n_padded, WIDTH),
-                )
-                cp, cq, dp, dq = (
-                    muladd(c, p, cp),
-                    muladd(c, q, cq),
-                    muladd(d, p, dp),
-                    muladd(d, q, dq),
-                )
-            sums = (
-                total(ap),
-                total(aq),
-                total(bp),
-                total(bq),
-                total(cp),
-                total(cq),
-                total(dp),
-                total(dq),
-            )
+                ap, aq = muladd(a, p, ap), muladd(a, q, aq)
+                bp, bq = muladd(b, p, bp), muladd(b, q, bq)
+                c = load(lines, mine + 2 * n_padded, WIDTH)
+                d = load(lines, mine + 3 * n_padded, WIDTH)
+                cp, cq = muladd(c, p, cp), muladd(c, q, cq)
+                dp, dq = muladd(d, p, dp), muladd(d, q, dq)
+            upper = total(ap), total(aq), total(bp), total(bq)
+            sums = (*upper, total(cp), total(cq), total(dp), total(dq))
             for k in range(8):
                 if max(i + k // 2, j + k % 2) < n_members:
                     products[i + k // 2, j + k % 2] = products[j + k % 2, i + k // 2] = sums[k]

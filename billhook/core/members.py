@@ -6,7 +6,9 @@ from billhook.core.batch import Rows
 from billhook.core.kernel import Floats, Ints
 
 
-class Group(Protocol):
+class Members(Protocol):
+    """One such group: the forest, the nets, the neighbours or the scorers."""
+
     seats: Ints
     """Its members' places in the pool, in the order in which it answers."""
 

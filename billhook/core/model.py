@@ -12,7 +12,7 @@ import numpy as np
 
 from billhook.core.balance import Balance
 from billhook.core.batch import Examples, Rows
-from billhook.core.budget import Answers, Budget
+from billhook.core.budget import Answers
 from billhook.core.calibration import UNCALIBRATED
 from billhook.core.census import COUNT_ROWS, Census, with_scores
 from billhook.core.chunk import CLASS, NONE, ORIGIN, REPLACES, Chunk
@@ -23,14 +23,17 @@ from billhook.core.labels import Classes
 from billhook.core.loans import Loans
 from billhook.core.report import Observer
 from billhook.core.schema import Schema
-from billhook.core.settings import ModelSettings
+from billhook.core.settings import Budget, ModelSettings
 from billhook.core.snapshot import Snapshot
 from billhook.core.team import Team
 from billhook.core.vote import combine
 
 _WEIGHT_ROWS = 2_000
+"""The usual sample weight follows about this many rows."""
 _CODE_ROWS = 2_000
+"""Codes are looked for among this many of the latest rows."""
 _KNOWN_ROWS = 20
+"""A class's answers count toward a budget once it has had this many rows."""
 
 
 @dataclass
@@ -50,6 +53,7 @@ class Model:
     unfinished: list[Chunk] = field(default_factory=list)
     closed_rows: int = 0
     closed_classes: int = 0
+    """Classes that members know. `classes` runs ahead of it while a batch is being learned."""
     next_code_check: int = 200
     weightless_rows: int = 0
     usual_weight: float = 1.0

@@ -26,7 +26,8 @@ Codes = NDArray[np.int32]
 
 BLOCK = 32
 REACHES = (5 * BLOCK, 19 * BLOCK, 2_000)
-"""Rows that each member looks back. The last also sees the rows remembered for rare classes."""
+"""Rows that each member looks back. The last sees all that are held: this many at a refill, the
+rows remembered for rare classes, and those that have come since."""
 
 NEAREST = 8
 MAX_COLUMNS = 3 * WIDTH

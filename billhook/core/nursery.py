@@ -29,16 +29,25 @@ CHANCE = 0.25
 
 SAMPLE_ROWS = 3_500
 SHARE = 0.7
+"""A tree's sample is this share of the rows in its span, up to `SAMPLE_ROWS`."""
+
 EFFORT = 9
 """Rows of bootstrap that each label pays for. Growing trees is most of the model's time."""
 
 YOUTH = 4.0
 YOUNG_ROWS = 2_000
+"""A new concept earns `YOUTH` times the effort on top, which fades by e over this many rows."""
+
 MAX_TREES = 10
+"""Grown for one chunk."""
+
 TRIES = 1.5
+"""A node tries this many times the square root of the number of columns."""
+
 MIN_ROWS = 4
 SMOOTHING = 2.0
 QUOTA = 32
+"""The most rows that a rare class is brought up to in a sample."""
 
 
 def earned(n_rows: int, age_rows: int, share: float) -> float:

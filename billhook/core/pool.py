@@ -8,7 +8,7 @@ import numpy as np
 from billhook.core.forest import Forest, Sapling
 from billhook.core.kernel import Ints
 from billhook.core.matrix import ErrorMatrix
-from billhook.core.members import Group
+from billhook.core.members import Members
 from billhook.core.neighbours import Neighbours
 from billhook.core.nets import Nets
 from billhook.core.roster import KINDS, TREE, Roster
@@ -28,15 +28,15 @@ class Pool:
     trees: list[int] = field(default_factory=list)
     """The seats of the trees that are awake, oldest first."""
 
-    def groups(self) -> list[Group]:
-        everyone: list[Group | None] = [self.scorers, self.neighbours, self.nets, self.forest]
+    def groups(self) -> list[Members]:
+        everyone: list[Members | None] = [self.scorers, self.neighbours, self.nets, self.forest]
         return [group for group in everyone if group is not None]
 
-    def voting_groups(self) -> list[Group]:
+    def voting_groups(self) -> list[Members]:
         """Return the groups that have a say, with the nets and the forest cut down to such. The
         neighbours are dearest to ask, so they come last."""
         counts = self.roster.weights > 0
-        groups: list[Group] = [self.scorers] if self.scorers else []
+        groups: list[Members] = [self.scorers] if self.scorers else []
         if self.nets and len(chosen := counts[self.nets.seats].nonzero()[0]):
             groups.append(self.nets.take(chosen))
         if len(chosen := counts[self.forest.seats].nonzero()[0]) or not groups:

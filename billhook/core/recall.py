@@ -24,7 +24,7 @@ class Recall:
         return batch
 
     def take(self, records: Sequence[Features]) -> Batch | None:
-        """Return the batch if these are the same records. Either way, forget it."""
+        """Return the batch if these records equal those held. Either way, forget it."""
         batch, held = self._batch, self._records
         self._records, self._batch = (), None
         return batch if batch is not None and _are_flat(records) and records == held else None

@@ -13,6 +13,7 @@ MAX_MESSAGES = 1_200
 """Messages remembered, over all classes. A small tenant keeps far fewer: 48 of its first 200."""
 
 HASTE = 4.0
+"""How much faster the scorers' biases move during a rehearsal."""
 CAUTION = 200
 """With fewer remembered messages than about this, the missing classes get more of the doubt."""
 AMPLE = 500

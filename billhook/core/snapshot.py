@@ -8,13 +8,14 @@ import pandas as pd
 
 from billhook.core.batch import Batch
 from billhook.core.bench import Bench
-from billhook.core.budget import Answers, Budget
+from billhook.core.budget import Answers
 from billhook.core.features import Features, encode
 from billhook.core.frames import PIECE_ROWS, Reader, frame_batches
 from billhook.core.kernel import Doubles, Ints
 from billhook.core.labels import Label, label_key
 from billhook.core.loans import OFFERS, Loans
 from billhook.core.schema import Schema
+from billhook.core.settings import Budget
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Snapshot:
         return keys.index(key) if (key := label_key(label)) in keys else -1
 
     def answer(self, batch: Batch) -> Doubles:
+        """Return `probabilities` of records that have been read."""
         if self.bench is None:
             return np.zeros((len(batch), 0))
         own = p = self.bench.probabilities(self.schema.lay_out(batch))

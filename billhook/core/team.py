@@ -20,6 +20,8 @@ META_ROWS = 2_000
 """The router learns from this many of the latest rows."""
 
 LOSS_ROWS = 1_000
+"""Specialists' losses fade by e over this many rows."""
+
 IDLE_ROWS = 30
 CLEAR = 0.8
 """A specialist is clearly better with under this share of another's loss."""

@@ -28,6 +28,8 @@ COURSES = (
 """For the first nets of a pool. Any later ones are dormant."""
 
 YOUNG_REPLAYS = 12
+"""Added to the `replays` of a course that has any, while the ensemble is young."""
+
 DECAY = 3e-4
 """Each step shrinks the weights by this times the rate, which keeps an old net able to learn."""
 
