@@ -35,7 +35,7 @@ class Timing(NamedTuple):
 
 
 def kafka(options):
-    records, rows = 40_000 if getattr(options, "quick", False) else 100_000, []
+    records, rows = 40_000 if getattr(options, "quick", False) else 150_000, []
     with own_broker() as broker:
         # The broker's code is cold at first, which would count against whoever went first.
         time_daemon(broker, "kafka", list(messages(10_000, 1, 1)), 10_000)
