@@ -7,6 +7,7 @@ and shape; the arrays follow in the header's order. Changing a stored class chan
 """
 
 import hashlib
+import io
 import json
 import math
 import os
@@ -88,29 +89,30 @@ def parse(blob: bytes) -> Model:
     if version > VERSION:
         raise NewerModel(f"the model has format {version}, newer than {VERSION}; upgrade billhook")
     offset = _PREFIX.size + header_bytes
-
-    def build(node: Any, kind: Any) -> Any:
-        nonlocal offset
-        if isinstance(node, list):
-            return [build(item, kind) for item in node]
-        if not isinstance(node, dict):
-            return node
-        if "class" in node:
-            stored = _CLASSES[node["class"]]
-            kinds = stored.__annotations__
-            return stored(**{k: build(v, kinds[k]) for k, v in node["fields"].items()})
-        array = np.frombuffer(body, _DTYPES[node["array"]], math.prod(node["shape"]), offset)
-        if array.dtype.type is not _element(kind):  # A kernel would read past a narrower one.
-            raise TypeError(f"an array of {array.dtype} stands for {kind}")
-        offset += array.nbytes
-        return array.reshape(node["shape"]).copy()
-
     try:
-        model = build(json.loads(bytes(body[_PREFIX.size : offset])), Model)
+        arrays = io.BytesIO(blob)
+        arrays.seek(offset)
+        model = _build(json.loads(blob[_PREFIX.size : offset]), Model, arrays)
         audit(model)
     except Exception as error:
         raise BadModel("the model's contents do not follow its format") from error
     return model
+
+
+def _build(node: Any, kind: Any, arrays: io.BytesIO) -> Any:
+    if isinstance(node, list):
+        return [_build(item, kind, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "class" in node:
+        stored = _CLASSES[node["class"]]
+        kinds = stored.__annotations__
+        return stored(**{k: _build(v, kinds[k], arrays) for k, v in node["fields"].items()})
+    dtype = _DTYPES[node["array"]]
+    if dtype.type is not _element(kind):  # A kernel would read past a narrower one.
+        raise TypeError(f"an array of {dtype} stands for {kind}")
+    data = arrays.read(dtype.itemsize * math.prod(node["shape"]))
+    return np.frombuffer(data, dtype).reshape(node["shape"]).copy()
 
 
 def save(model: Model, path: Path) -> None:
