@@ -43,7 +43,7 @@ class Learner:
         self._index, self._state, self._context, self._publish = index, state, context, publish
         self._settings = context.settings
         self._work_s = self._save_s = self._retry_at = 0.0
-        self._sweep_at_ms = 0
+        self._sweep_at_ms = self._wipe_at_ms = 0
         self._save_failure: str | None = None
 
     def _session(self) -> None:
@@ -94,6 +94,7 @@ class Learner:
             self._state.backlog.retire(self._index, shard.position)
             if self._save_is_due(shard):
                 self._save(shard, claim)
+            self._wipe(claim)
             if not stretch.entries:
                 self._sweep(shard)
             if not stretch.entries or time.monotonic() > ready_at:
@@ -106,6 +107,13 @@ class Learner:
             if shard.holds_expired_text(now):
                 with suppress(Unavailable):  # The state reports it, and the next sweep tries again.
                     self._state.append([(self._index, entries.control_entry(entries.SWEEP))])
+
+    def _wipe(self, claim: Claim) -> None:
+        """A shard that is never idle never purges, and a backup can keep a purge from wiping."""
+        if (now := now_ms()) >= self._wipe_at_ms:
+            self._wipe_at_ms = now + self._settings.sweep_ms
+            with suppress(Unavailable):  # Appends and checkpoints report a failing disk.
+                claim.wipe()
 
     def _save_is_due(self, shard: Shard) -> bool:
         now = time.monotonic()

@@ -82,6 +82,19 @@ def test_an_idle_daemon_expires_text_and_counts_it(tmp_path):
         until(lambda: not any(b"marker" in each.read_bytes() for each in tmp_path.iterdir()))
 
 
+def test_a_daemon_that_is_never_idle_leaves_no_old_text_either(tmp_path):
+    def written_after_a_label():
+        client.post("/v1/learn", json={"x": 1, "label": "a"})
+        return b"".join(each.read_bytes() for each in tmp_path.iterdir())
+
+    with running(tmp_path, retention_hours=20 / 3600, checkpoint_interval_s=0.1) as client:
+        # SQLite reuses its write-ahead file from the start, so the end of a large commit stays.
+        while (tmp_path / "state.sqlite-wal").stat().st_size < 1_000_000:
+            written_after_a_label()
+        client.learn([{"t": "marker " * 100_000, "label": "a"}] * 12)
+        until(lambda: b"marker" not in written_after_a_label(), 10)
+
+
 def test_the_oldest_records_give_way_at_the_limit_on_size(tmp_path):
     big = [each | {"text": each["text"] + " pad" * 2_500} for each in LATER]
     with running(tmp_path, max_kept_mb=1) as client:
