@@ -20,6 +20,7 @@ from billhook.compiling import compiled
 from billhook.connectors.kafka_cluster import PartitionRecords
 
 SMALLEST_BATCH = 4
+BATCHES_AT_ONCE = 8
 
 
 class Message(NamedTuple):
@@ -124,10 +125,12 @@ class WholeBatches(PartitionRecords):
 
         return super()._unpack_records(at, SimpleNamespace(next_batch=next_batch), *deserializers)
 
+    def take(self, n: int) -> list[Message]:
+        """Give messages, not batches, so that a poll's limit bounds how much is decompressed.
 
-def messages_of(records: Iterable[Any]) -> list[Message]:
-    """Spread out what a consumer with `WholeBatches` has polled."""
-    messages: list[Message] = []
-    for record in records:
-        messages += record.value if type(record.value) is list else [record]
-    return messages
+        The consumer asks again until it has its `n`, or the fetch is used up.
+        """
+        messages: list[Message] = []
+        for record in super().take(min(n, BATCHES_AT_ONCE)):
+            messages += record.value if type(record.value) is list else [record]
+        return messages

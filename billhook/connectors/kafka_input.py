@@ -12,13 +12,14 @@ import numpy as np
 from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 
-from billhook.connectors.kafka_batches import Message, WholeBatches, messages_of
+from billhook.connectors.kafka_batches import Message, WholeBatches
 from billhook.connectors.kafka_cluster import Cluster, Patience, Topic, close_quietly
 from billhook.connectors.log import Lost, Unavailable
 from billhook.connectors.state import Position, Share
 
 BATCH_MESSAGES = 5_000
 BATCH_BYTES = 8 * 2**20
+POLL_MESSAGES = 20_000
 QUEUE_MESSAGES = 1_000
 QUEUE_BYTES = 2**20
 """A partition is paused while this much of it waits to be merged."""
@@ -68,7 +69,7 @@ class InputReader:
         self._consumer = cluster.consumer(
             WholeBatches,
             max_partition_fetch_bytes=2 * 2**20,
-            max_poll_records=BATCH_MESSAGES,
+            max_poll_records=POLL_MESSAGES,
         )
 
     def seek(self, start: str | datetime, group: str, accept_loss: bool) -> None:
@@ -136,7 +137,7 @@ class InputReader:
         except (OffsetOutOfRangeError, LogTruncationError) as error:
             raise Unavailable(f"the input's offsets changed under the reader: {error}") from None
         for partition, records in fetched.items():
-            self._queues[partition] += messages_of(records)
+            self._queues[partition] += records
         if fetched and len(self._queues) > 1:
             self.refresh_ends()
         return merge_by_time(self._queues, self._behind())

@@ -5,8 +5,9 @@ from operator import attrgetter
 import pytest
 from kafka import TopicPartition
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
+from kafka.record.memory_records import MemoryRecords
 
-from billhook.connectors.kafka_batches import unpack
+from billhook.connectors.kafka_batches import WholeBatches, unpack
 from billhook.connectors.kafka_claim import Assembler, send_entry
 from billhook.connectors.kafka_input import merge_by_time
 from billhook.connectors.kafka_topics import PIECE_BYTES
@@ -72,6 +73,19 @@ def test_a_batch_is_unpacked_as_kafka_python_would(codec):
     for skipped in (0, 150):
         found = unpack(DefaultRecordBatch(data), at, offsets[skipped])
         assert [(*fields(each), list(each.headers)) for each in found] == expected[skipped:]
+
+
+def test_a_poll_unpacks_little_more_than_it_asks_for_however_well_a_fetch_is_compressed():
+    data, at = bytearray(), TopicPartition("t", 0)
+    for first in range(0, 10_000, 50):
+        batch = batch_of([(n, 0, None, b"{}", []) for n in range(50)], codec=4)
+        data += first.to_bytes(8) + batch[8:]
+    fetch, polls = WholeBatches(70, at, MemoryRecords(data)), []
+    while fetch:
+        polls.append(fetch.take(500))
+        assert fetch.next_fetch_offset == 70 + sum(map(len, polls))
+    assert max(map(len, polls)) <= 500
+    assert [each.offset for poll in polls for each in poll] == list(range(70, 10_000))
 
 
 def test_a_damaged_batch_is_left_to_kafka_python():
