@@ -45,6 +45,8 @@ class Teacher:
 
     def __init__(self, shard: Shard, new_writer: NewWriter, context: Context) -> None:
         self._shard, self._tenants, self._late = shard, shard.tenants, shard.late
+        # Made before other threads see the shard: from Python 3.12 two could each make their own.
+        self._held = shard.held
         self._new_writer, self._context, self._settings = new_writer, context, context.settings
 
     def teach(self, run: Iterable[Logged]) -> None:
@@ -68,7 +70,7 @@ class Teacher:
 
     def release(self, logged: Logged, tenant: str) -> None:
         """Learn the labels that were held for a tenant while it was frozen."""
-        for rows in () if self._tenants.is_frozen(tenant) else self._shard.held.take(tenant):
+        for rows in () if self._tenants.is_frozen(tenant) else self._held.take(tenant):
             table = self._join(rows, logged.entry.timestamp_ms, set())
             reasons = self._train(table)
             self._refuse(logged, [(row, reasons[id(row)]) for row in table if id(row) in reasons])
@@ -105,12 +107,12 @@ class Teacher:
         shard = self._shard
         for tenant, group in groupby(sorted(rows, key=_tenant), _tenant):
             mine, room = list(group), 0
-            if tenant not in shard.held:
+            if tenant not in self._held:
                 letters = [letter_for(row, FROZEN, self._settings.layout) for row in mine]
                 room = shard.letters.room_for(letters)
                 shard.file(letters[:room], logged.position, logged.entry.timestamp_ms)
             if rest := mine[room:]:
-                shard.held.add(tenant, rest, logged.position, logged.entry.timestamp_ms)
+                self._held.add(tenant, rest, logged.position, logged.entry.timestamp_ms)
                 self._context.metrics.count("dead", len(rest))
 
     def _within_limit(self, logged: Logged, table: list[Row], coming: set[str]) -> list[Row]:
