@@ -34,7 +34,7 @@ class Shard:
         self._saved_changes = {"letters": 0, "tokens": 0}
         self._late_counts = checkpoint.late
         self._filed = Counter[int]()
-        self._max_kept_bytes = 0
+        self.max_kept_bytes = 0
 
     @cached_property
     def letters(self) -> Letters:
@@ -54,7 +54,7 @@ class Shard:
         """Read the kept records. Only the shard's learner needs them."""
         self.late = Late(self._parts, self._part, self.checkpoint.late, self._context.metrics)
         self._late_counts = self.late.counts  # type: ignore[assignment]
-        self._max_kept_bytes = self._settings.max_kept_mb * 2**20 // shard_count
+        self.max_kept_bytes = self._settings.max_kept_mb * 2**20 // shard_count
 
     def file(self, letters: Sequence[Letter], position: int, timestamp_ms: int) -> None:
         """Keep the dead letters that the entry at `position` gave rise to."""
@@ -68,7 +68,7 @@ class Shard:
 
     def expire(self, timestamp_ms: int) -> None:
         before_ms = timestamp_ms - self._settings.retention_ms
-        self.late.shrink(before_ms, self._max_kept_bytes)
+        self.late.shrink(before_ms, self.max_kept_bytes)
         self.letters.forget(self.letters.older_than(before_ms))
         self.held.expire(before_ms)
 

@@ -70,10 +70,14 @@ class Teacher:
 
     def release(self, logged: Logged, tenant: str) -> None:
         """Learn the labels that were held for a tenant while it was frozen."""
+        timestamp_ms = logged.entry.timestamp_ms
         for rows in () if self._tenants.is_frozen(tenant) else self._held.take(tenant):
-            table = self._join(rows, logged.entry.timestamp_ms, set())
+            table = self._join(rows, timestamp_ms, set())
+            # With no spare room, the first labels would push out the records of the last.
+            self._shard.late.shrink(0, 2 * self._shard.max_kept_bytes)
             reasons = self._train(table)
             self._refuse(logged, [(row, reasons[id(row)]) for row in table if id(row) in reasons])
+        self._shard.expire(timestamp_ms)
 
     def _prepare(self, logged: Logged, rows: list[Any], coming: set[str]) -> list[Row]:
         """Return what an entry gives to learn. `coming` gathers the tenants that will be new."""

@@ -8,6 +8,7 @@ from kafka import KafkaProducer
 
 from billhook.connectors.records import Layout, read_record
 from billhook.core.limits import MAX_CLASSES
+from billhook.daemon.ledger import OVERHEAD_BYTES, Ledger
 from tests.daemon.embedded import running
 from tests.faults.harness import produce, read_topic, unique
 from tests.faults.oracle import make_records, undisturbed, until
@@ -83,6 +84,25 @@ def test_a_freeze_loses_no_label_however_few_letters_are_kept(tmp_path, monkeypa
         client.post("/v1/resume")
         assert [client.resend()["resent"] for _ in range(2)] == [600, 0]
         assert client.outcome() == undisturbed(records)
+
+
+def test_releasing_held_late_labels_takes_bounded_memory(tmp_path, monkeypatch):
+    def put_and_measure(ledger, *item):
+        put(ledger, *item)
+        sizes.append(ledger.bytes / 2**20)
+
+    put, sizes = Ledger.put, []
+    monkeypatch.setattr(Ledger, "put", put_and_measure)
+    monkeypatch.setattr("billhook.daemon.held.SEGMENT_BYTES", 15_000)
+    with running(tmp_path, max_dead_letters=1, max_kept_mb=1) as client:
+        client.learn({"x": 1, "label": "a"})
+        client.predict({"x": 2, "id": 3_000})  # Its label comes after more than the limit's worth.
+        client.post("/v1/freeze")
+        client.daemon.submit(read_record({"id": n, "label": "a"}, Layout()) for n in range(10_000))
+        client.post("/v1/resume")
+        assert client.resend()["resent"] == 10_000
+        late = client.report()["late"]
+    assert max(sizes) < 2.5 and late["matched"] == 1 and late["waiting"] < 2**20 / OVERHEAD_BYTES
 
 
 @pytest.mark.parametrize("way", ["expiry", "deletion"])
