@@ -27,6 +27,9 @@ from billhook.daemon.rows import (
 )
 
 COUNTS = ("kept", "waiting", "matched", "unmatched", "expired")
+REUSED_MS = 3
+"""A kept record is its features, answer and probabilities, and then, if its id named another record
+before, when it took that id over."""
 
 
 class Late:
@@ -49,14 +52,17 @@ class Late:
 
     def keep(self, row: Row, timestamp_ms: int) -> Row | None:
         """Keep a predicted record. Return the label that was waiting for it, to be given again."""
-        key, label = (row[TENANT], row[ID]), None
-        if key in self._labels:
-            if (earlier := self._records.get(key)) is None:
-                label = self._labels.get(key)
-            elif earlier[0] == row[FEATURES]:  # Otherwise the id now names another record.
-                return None
+        key, label, reused = (row[TENANT], row[ID]), None, []
+        if (earlier := self._records.get(key)) is None:
+            label = self._labels.get(key)
+        elif earlier[0] != row[FEATURES]:
+            reused = [timestamp_ms]
+        elif key in self._labels:
+            return None
+        else:
+            reused = earlier[REUSED_MS:]
         self._remove(key)
-        self._records.put(key, timestamp_ms, [row[FEATURES], *row[SERVED]])
+        self._records.put(key, timestamp_ms, [row[FEATURES], *row[SERVED], *reused])
         self._tally(key, 1)
         return label
 
@@ -73,6 +79,9 @@ class Late:
         key, is_resent = (row[TENANT], row[ID]), len(row) > FIRST_MS
         earlier, record = self._labels.get(key), self._records.get(key)
         noted = first_seen(row, timestamp_ms)
+        if is_resent and record and any(noted[FIRST_MS] < ms for ms in record[REUSED_MS:]):
+            self._count(key, "unmatched")
+            return None
         if earlier and is_resent and noted[FIRST_MS] < earlier[FIRST_MS]:
             self._metrics.count("duplicate", 1)
             return None
@@ -89,7 +98,7 @@ class Late:
             return None
         self._count(key, "matched")
         joined = Joined(noted)
-        joined[FEATURES], answer, probabilities = record
+        joined[FEATURES], answer, probabilities = record[:REUSED_MS]
         joined.past = Past(answer, probabilities, replaces)
         return joined
 

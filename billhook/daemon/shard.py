@@ -60,7 +60,10 @@ class Shard:
         """Keep the dead letters that the entry at `position` gave rise to."""
         if letters:
             self.letters.add(
-                letter._replace(id=f"{self.index}-{position}-{number}", timestamp_ms=timestamp_ms)
+                letter._replace(
+                    id=f"{self.index}-{position}-{number}",
+                    timestamp_ms=letter.timestamp_ms or timestamp_ms,
+                )
                 for number, letter in enumerate(letters, self._filed[position])
             )
             self._filed[position] += len(letters)

@@ -7,12 +7,13 @@ from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from billhook.connectors.letters import FROZEN
+from billhook.connectors.letters import FROZEN, Letter
 from billhook.connectors.log import Entry
 from billhook.daemon.context import Context
 from billhook.daemon.entries import owner_of
 from billhook.daemon.rows import (
     FEATURES,
+    FIRST_MS,
     ID,
     LABEL,
     TENANT,
@@ -112,12 +113,17 @@ class Teacher:
         for tenant, group in groupby(sorted(rows, key=_tenant), _tenant):
             mine, room = list(group), 0
             if tenant not in self._held:
-                letters = [letter_for(row, FROZEN, self._settings.layout) for row in mine]
+                letters = [self._frozen_letter(row) for row in mine]
                 room = shard.letters.room_for(letters)
                 shard.file(letters[:room], logged.position, logged.entry.timestamp_ms)
             if rest := mine[room:]:
                 self._held.add(tenant, rest, logged.position, logged.entry.timestamp_ms)
                 self._context.metrics.count("dead", len(rest))
+
+    def _frozen_letter(self, row: Row) -> Letter:
+        """A label that was waiting keeps its own time, or it would overrule those after it."""
+        letter = letter_for(row, FROZEN, self._settings.layout)
+        return letter._replace(timestamp_ms=row[FIRST_MS]) if len(row) > FIRST_MS else letter
 
     def _within_limit(self, logged: Logged, table: list[Row], coming: set[str]) -> list[Row]:
         """A late label took no place among the tenants when it was logged, so it needs one now."""

@@ -2,13 +2,17 @@
 
 from base64 import b64decode
 from contextlib import closing
+from itertools import count
 
 import pytest
 from kafka import KafkaProducer
 
+from billhook.connectors.log import now_ms
 from billhook.connectors.records import Layout, read_record
 from billhook.core.limits import MAX_CLASSES
 from billhook.daemon.ledger import OVERHEAD_BYTES, Ledger
+from billhook.daemon.rows import FEATURES, LABEL
+from billhook.daemon.tenant import Tenant
 from tests.daemon.embedded import running
 from tests.faults.harness import produce, read_topic, unique
 from tests.faults.oracle import make_records, undisturbed, until
@@ -103,6 +107,34 @@ def test_releasing_held_late_labels_takes_bounded_memory(tmp_path, monkeypatch):
         assert client.resend()["resent"] == 10_000
         late = client.report()["late"]
     assert max(sizes) < 2.5 and late["matched"] == 1 and late["waiting"] < 2**20 / OVERHEAD_BYTES
+
+
+@pytest.mark.parametrize("room", [1, 100], ids=["held", "letters"])
+def test_a_freeze_gives_no_record_a_stale_label_or_that_of_another(tmp_path, monkeypatch, room):
+    def label(name, value):
+        client.daemon.submit([read_record({"id": name, "label": value}, Layout())])
+        client.settle()
+
+    def learn_and_note(tenant, rows, lenders):
+        learned.extend((row[FEATURES]["x"], row[LABEL]) for row in rows)
+        return learn(tenant, rows, lenders)
+
+    learn, learned = Tenant.learn, []
+    monkeypatch.setattr(Tenant, "learn", learn_and_note)
+    monkeypatch.setattr("billhook.daemon.entries.now_ms", count(now_ms()).__next__)
+    with running(tmp_path, max_dead_letters=room) as client:
+        client.learn({"x": 0, "label": "a"})
+        label("early", "mistaken")
+        client.post("/v1/freeze")
+        label("early", "corrected")
+        client.predict([{"id": "early", "x": 1}, {"id": "reused", "x": 2}])
+        label("reused", "of 2")
+        client.predict([{"id": "reused", "x": 3}] * 2)
+        label("reused", "of 3")
+        client.post("/v1/resume")
+        client.resend()
+        assert client.report()["late"]["unmatched"] == 1
+    assert learned == [(0, "a"), (1, "corrected"), (3, "of 3")]
 
 
 @pytest.mark.parametrize("way", ["expiry", "deletion"])
