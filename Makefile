@@ -39,5 +39,5 @@ pins:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("billhook needs Python 3.11 or later: make PYTHON=python3.11")'
 	@echo "Installing into $(@D). This happens once."
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --no-compile --constraint requirements.txt --editable '.$(EXTRAS)'
+	$(@D)/bin/pip install --quiet --constraint requirements.txt --editable '.$(EXTRAS)'
 	@touch $@
