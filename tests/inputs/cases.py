@@ -70,9 +70,13 @@ def as_good_without(extra):
         return record | extra(n, draw)
 
     def holds(model):
-        later, plain = points(change, rows=4 * ROWS, seed=1)[ROWS:], learned(points())
-        assert error(model, later) <= error(plain, later) + 0.02
-        assert len(model.to_bytes()) < 2 * len(plain.to_bytes()) + 2**20
+        later, seeds = points(change, rows=4 * ROWS, seed=1)[ROWS:], range(2, 5)
+        # One pair of models differs by a point or so by chance, so four pairs are compared.
+        models = [model, *(learned(points(change, seed=seed)) for seed in seeds)]
+        plains = [learned(points(seed=seed)) for seed in (0, *seeds)]
+        mine, theirs = (np.mean([error(m, later) for m in each]) for each in (models, plains))
+        assert mine <= theirs + 0.02
+        assert len(model.to_bytes()) < 2 * len(plains[0].to_bytes()) + 2**20
 
     return Case(lambda: points(change), holds)
 
