@@ -33,7 +33,7 @@ class _Notice(event.Listener):
             self.heard += 1
             if self.heard == 3:
                 logging.getLogger("billhook").warning(
-                    "Compiling the model's kernels, which takes up to half a minute. They are kept "
+                    "Compiling the model's kernels, which takes about half a minute. They are kept "
                     "for later runs, unless no folder is writable; NUMBA_CACHE_DIR names one."
                 )
 
