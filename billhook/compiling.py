@@ -12,12 +12,13 @@ _kernels: list[Any] = []
 
 def compiled(**options: Any) -> Any:
     """Return a decorator for a kernel that Python calls. It releases the GIL."""
+    options |= {"nogil": True, "no_cfunc_wrapper": True}
 
     def decorate(function: Callable[..., Any]) -> Any:
         try:
-            _kernels.append(njit(cache=True, nogil=True, **options)(function))
+            _kernels.append(njit(cache=True, **options)(function))
         except RuntimeError:  # No folder can be written, so each process compiles for itself.
-            _kernels.append(njit(nogil=True, **options)(function))
+            _kernels.append(njit(**options)(function))
         return _kernels[-1]
 
     return decorate

@@ -4,6 +4,7 @@
 """
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -29,9 +30,12 @@ COMMANDS = {
     "demo-feed": "write the demo's data to a Kafka topic",
 }
 _READER_LEFT = 128 + signal.SIGPIPE
+_YOUNG_OBJECTS = 10_000
+"""Allocations between collections. Python's usual 700 costs a tenth of importing and compiling."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(_YOUNG_OBJECTS)
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="billhook", description="Keep a classifier right while its data drifts."
