@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from billhook.core.blas import one_thread
 from billhook.core.ensemble import Ensemble
 from billhook.core.history import LAST_LABEL, SCORED, WHOLE_POOL, WRONG
 from billhook.core.loans import OFFERS
@@ -50,7 +51,8 @@ def dissect(ensemble: Ensemble) -> Anatomy:
     by_id = roster.ids.argsort()
     wrong = matrix.votes[by_id] != matrix.truth
     shares = matrix.weights / (matrix.weights.sum() or 1)
-    shared = np.einsum("ir,jr->ij", wrong * shares, wrong)
+    with one_thread():
+        shared = (wrong * shares) @ wrong.T.astype(np.float64)
     return Anatomy(
         learned=ensemble.learned,
         lives=ensemble.timeline.lives(roster, ensemble.learned),

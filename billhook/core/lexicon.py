@@ -65,15 +65,10 @@ def claim(keys: Keys, cells: Floats, token: np.uint32) -> int:
 
 
 @kernel
-def rehash(keys: Keys, cells: Floats, n_slots: int) -> tuple[Keys, Floats]:
-    """Return the same table with `n_slots`, a power of two."""
-    new_keys, new_cells = (
-        np.zeros(n_slots, np.uint32),
-        np.zeros((n_slots, cells.shape[1]), np.float32),
-    )
+def rehash(keys: Keys, cells: Floats, new_keys: Keys, new_cells: Floats) -> None:
+    """Copy the table into an empty one, whose size is a power of two."""
     for old in range(len(keys)):
         if keys[old]:
             slot = claim(new_keys, new_cells, keys[old])
             for c in range(cells.shape[1]):
                 new_cells[slot, c] = cells[old, c]
-    return new_keys, new_cells

@@ -55,7 +55,11 @@ class Scorers:
         n_slots = min(n_slots, MAX_SLOTS, MAX_CELLS // (2 * n_classes))
         n_slots = 1 << (int(n_slots).bit_length() - 1)
         if n_slots != len(self.keys):
-            self.keys, self.cells = rehash(self.keys, self.cells, n_slots)
+            # numpy asks for huge pages, which numba does not. They make random reads quicker.
+            keys = np.zeros(n_slots, np.uint32)
+            cells = np.zeros((n_slots, self.cells.shape[1]), np.float32)
+            rehash(self.keys, self.cells, keys, cells)
+            self.keys, self.cells = keys, cells
 
     def predict(self, rows: Rows, out: Floats) -> None:
         self._run(Lesson.of(rows, NO_LABELS, NO_WEIGHTS), out)
