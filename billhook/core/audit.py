@@ -132,7 +132,7 @@ def _forest(forest: Forest, n_columns: int, n_classes: int) -> None:
         inner = nodes["column"] >= 0
         _below(nodes["column"], n_columns, start=-1)
         _below(nodes["child"][~inner], size)
-        _below(nodes["child"][inner], len(nodes) - 1, start=np.flatnonzero(inner) + 1)
+        _below(nodes["child"][inner], len(nodes) - 1 - np.flatnonzero(inner), start=1)
 
 
 def _online_members(pool: Pool, n_columns: int, n_classes: int) -> None:

@@ -23,6 +23,8 @@ COUNT_ROWS = 300
 FADE = 0.8
 """What is left of a column's worth after a revision."""
 
+_NO_COLUMNS = np.zeros(0, np.int64)
+
 
 @dataclass
 class Census:
@@ -44,6 +46,8 @@ class Census:
             schema = self._elect(schema)
         if len(self.classes) >= COUNT_ROWS:
             self.sightings, self.classes = [], self.classes[:0]
+        if schema is before:
+            return schema, _NO_COLUMNS
         return schema, np.flatnonzero(schema.keys[: len(before)] != before.keys)
 
     def _count(self, schema: Schema, batch: Batch, y: Ints) -> None:

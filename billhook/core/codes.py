@@ -11,9 +11,10 @@ MIN_VALUES = 20
 def coded_columns(x: Floats, y: Ints) -> Ints:
     """Return the columns of whole numbers in which rows of equal value share a label far more
     often than rows of adjacent values do."""
-    whole = np.flatnonzero(
-        ~(np.abs(x - np.rint(x)) > 0).any(axis=0) & (x >= MIN_VALUES).any(axis=0)
-    )
+    large = (np.fmax.reduce(x, axis=0, initial=0) >= MIN_VALUES).nonzero()[0]
+    whole = large[~(np.abs(x[:, large] - np.rint(x[:, large])) > 0).any(axis=0)]
+    if not len(whole):
+        return whole
     # Shuffled, or rows of equal value would be compared with those nearest them in time.
     mixed = np.random.default_rng(0).permutation(len(y))
     values = x[np.ix_(mixed, whole)]

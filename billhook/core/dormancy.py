@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from billhook.core.kernel import Doubles
 from billhook.core.pool import Pool
 from billhook.core.roster import KINDS
 
@@ -12,26 +11,22 @@ NOVELTY = 1.2
 
 def bank(pool: Pool, room: int, born: int) -> None:
     """Copy the best tree and the best net if they know something new. Keep `room` of each."""
-    losses = pool.matrix.losses()
+    losses, roster = pool.matrix.losses().tolist(), pool.roster
     for kind in map(KINDS.index, ("tree", "net")):
-        roster = pool.roster
-        mine = (roster.kinds == kind) & (roster.born < born)
-        awake, asleep = (mine & ~roster.dormant).nonzero()[0], (mine & roster.dormant).nonzero()[0]
-        if not len(awake) or not room:
+        mine = ((roster.kinds == kind) & (roster.born < born)).nonzero()[0].tolist()
+        dormant = roster.dormant.tolist()
+        asleep = sorted(filter(dormant.__getitem__, mine), key=roster.ids.item)
+        if len(asleep) == len(mine) or not room:
             continue
-        best = int(awake[losses[awake].argmin()])
-        if losses[asleep].min(initial=np.inf) > NOVELTY * losses[best] + 1e-3:
-            seat = None
-            if len(asleep) >= room:
-                rivals = np.append(asleep[roster.ids[asleep].argsort()], best)
-                products = pool.matrix.of_members(rivals).objective("residual")
-                seat = int(rivals[_most_redundant(products)])
-            pool.freeze_copy(best, born, seat)
+        best = min((seat for seat in mine if not dormant[seat]), key=losses.__getitem__)
+        if all(losses[seat] > NOVELTY * losses[best] + 1e-3 for seat in asleep):
+            full = len(asleep) >= room
+            pool.freeze_copy(best, born, _most_redundant(pool, [*asleep, best]) if full else None)
 
 
-def _most_redundant(products: Doubles) -> int:
+def _most_redundant(pool: Pool, seats: list[int]) -> int:
     """Return the earlier of the two members whose errors are most alike."""
-    own = products.diagonal()
-    distances = own[:, None] + own - 2 * products
-    distances[np.tril_indices(len(own))] = np.inf
-    return int(distances.argmin()) // len(own)
+    products = pool.matrix.of_members(np.array(seats)).objective("residual")
+    own, places = products.diagonal(), np.arange(len(seats))
+    distances = np.where(places[:, None] < places, own[:, None] + own - 2 * products, np.inf)
+    return seats[distances.argmin() // len(seats)]

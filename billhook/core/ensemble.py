@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from billhook.core import dormancy, election, nursery, tutor
+from billhook.core import dormancy, election, nursery, rest, tutor
 from billhook.core.balance import Balance
 from billhook.core.batch import Examples, Rows
 from billhook.core.calibration import Calibration
@@ -30,7 +30,7 @@ DISCOUNT = 0.3
 """What the error matrix's rows from before a drift are then worth."""
 
 SURVEY_ROWS = 500
-"""Scales, neighbours and dormant members are brought up to date this often; sooner while young."""
+"""Scales, neighbours and dormant members are due for an update after this; sooner while young."""
 
 
 class Outcome(NamedTuple):
@@ -57,7 +57,9 @@ class Ensemble:
     effort: float = 0.0
     """0 or less: the rows of bootstrap that have been spent on trees before they were earned."""
     learned: int = 0
-    chunks: int = 0
+    elections: int = 0
+    tended_at: int = 0
+    """What `learned` was at the last election."""
     surveyed_at: int = 0
     concept_start: int = 0
     """What `learned` was when the error last rose."""
@@ -104,7 +106,7 @@ class Ensemble:
         self, examples: Examples, balance: Balance, dice: Random, observer: Observer
     ) -> Outcome:
         rows, y, w, _ = examples
-        self.learned, self.chunks = self.learned + len(y), self.chunks + 1
+        self.learned += len(y)
         # Scoring comes first: the matrix holds only answers to rows that members had not seen.
         p, pool_answers = self._score(rows, y, w, balance)
         rose_rows, drifted = self.watch.watch(p.argmax(axis=1) != y)
@@ -113,11 +115,13 @@ class Ensemble:
             self.pool.matrix.discount(rose_rows, DISCOUNT)
         self.window.add(rows.x, y, w, examples.prints)
         self._follow(examples, balance, dice)
-        self._grow(len(y), dice)
-        if self.learned - self.surveyed_at >= min(SURVEY_ROWS, self.learned // 8):
-            self._survey(dice)
+        if is_tended := bool(rose_rows or balance.doubt) or not self._rests(len(y)):
+            self._grow(self.learned - self.tended_at, dice)
+            if self.learned - self.surveyed_at >= min(SURVEY_ROWS, self.learned // 8):
+                self._survey(dice)
         self._teach_nets(len(y), dice)
-        self._elect(bool(rose_rows), dice, observer)
+        if is_tended:
+            self._elect(bool(rose_rows), dice, observer)
         if balance.doubt:
             election.defer_to_scorers(self.pool, balance.doubt)
         if self.surveyed_at == self.learned:
@@ -129,6 +133,11 @@ class Ensemble:
         self.rehearsal.relabel(fingerprint, old, new)
         if self.window.relabel(fingerprint, old, new) and self.pool.neighbours:
             self.pool.neighbours.refill(self.window, self.scale, self.importance)
+
+    def _rests(self, n_rows: int) -> bool:
+        settings, concept_rows = self.settings, self.learned - self.concept_start
+        allowed = rest.allowed(self.watch.inputs, n_rows, concept_rows, settings.chunk_size)
+        return settings.members != "chunk-trees" and self.learned - self.tended_at <= allowed
 
     def _score(self, rows: Rows, y: Ints, w: Floats, balance: Balance) -> tuple[Doubles, Ints]:
         """Put every member's answers in the matrix. The leaves learn on the same walk."""
@@ -204,7 +213,8 @@ class Ensemble:
 
     def _elect(self, drifting: bool, dice: Random, observer: Observer) -> None:
         settings = self.settings
-        due = drifting or self.chunks % settings.prune_interval == 0
+        self.elections, self.tended_at = self.elections + 1, self.learned
+        due = drifting or self.elections % settings.prune_interval == 0
         if due or settings.policy != "sdp" or len(self.pool.roster) <= settings.k:
             with observer.pruning():
                 gap = election.prune(self.pool, settings, dice.getrandbits(62))

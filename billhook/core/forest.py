@@ -11,6 +11,9 @@ from billhook.core.kernel import Floats, Ints, kernel, step, widened
 
 _NO_ANSWERS, NO_GAINS = np.zeros((0, 0, 0), np.float32), np.zeros((0, 0), np.float32)
 
+_WALKERS = 256
+"""Given few rows, trees are walked several at once, up to this many pairs of a tree and a row."""
+
 
 class Sapling(NamedTuple):
     nodes: Nodes
@@ -102,28 +105,37 @@ def _pack(
 
 
 @step
-def _descend(nodes: Nodes, x: Floats, at: Ints, moving: Ints) -> None:
-    """Put each row's leaf in `at`. Rows go down a level together, with no branch to mispredict."""
-    n_moving = len(x) if nodes[0].column >= 0 else 0
-    for r in range(len(x)):
-        at[r], moving[r] = 0, r
+def _descend(nodes: Nodes, starts: Ints, x: Floats, at: Ints, moving: Ints) -> None:
+    """Put in `at` the leaf of each walker: each row in each tree. They go down a level
+    together, so that there is no branch to mispredict and none waits for another's memory."""
+    n_moving = 0
+    for tree in range(len(starts)):
+        for r in range(len(x)):
+            walker = tree * len(x) + r
+            at[np.uint64(walker)] = 2 * starts[tree]
+            moving[np.uint64(n_moving + r)] = r * x.shape[1] << 32 | walker
+        n_moving += len(x) * (nodes[2 * starts[tree]].column >= 0)
     while n_moving:
         n_left = 0
         for i in range(n_moving):
-            row = np.uint64(moving[i])
-            node = nodes[np.uint64(at[row])]
-            child = node.child + (node.sign * x[row, np.uint64(node.column)] > node.threshold)
-            at[row], moving[np.uint64(n_left)] = child, row
-            n_left += nodes[np.uint64(child)].column >= 0
+            entry = moving[i]
+            place = at[np.uint32(entry)]
+            node = nodes[np.uint64(place)]
+            value = x.flat[(entry >> 32) + node.column]
+            place += node.child + (node.sign * value > node.threshold)
+            at[np.uint32(entry)], moving[np.uint64(n_left)] = place, entry
+            n_left += nodes[np.uint64(place)].column >= 0
         n_moving = n_left
-    for r in range(len(x)):
-        at[r] = nodes[np.uint64(at[r])].child
+    tree = r = 0
+    for walker in range(len(starts) * len(x)):
+        at[walker] = starts[np.uint64(tree)] + nodes[np.uint64(at[walker])].child
+        tree, r = (tree + 1, 0) if r + 1 == len(x) else (tree, r + 1)
 
 
 @kernel
 def _visit(
     nodes: Nodes,
-    all_leaves: Floats,
+    leaves: Floats,
     starts: Ints,
     rates: Floats,
     x: Floats,
@@ -132,20 +144,22 @@ def _visit(
     out: Floats,
     gains: Floats,
 ) -> None:
-    at, moving = np.empty(len(x), np.int64), np.empty(len(x), np.int64)
-    n_classes = all_leaves.shape[1]
-    for tree in range(len(starts)):
-        leaves, rate = all_leaves[starts[tree] :], rates[tree]
-        _descend(nodes[2 * starts[tree] :], x, at, moving)
+    n_classes, together = leaves.shape[1], max(1, _WALKERS // max(1, len(x)))
+    at, moving = np.empty(together * len(x), np.int64), np.empty(together * len(x), np.int64)
+    for first in range(0, len(starts), together):
+        some, before = starts[first : first + together], first * len(x)
+        _descend(nodes, some, x, at, moving)
         for c in range(n_classes if len(out) else 0):
-            for r in range(len(x)):
-                out[tree, r, c] = leaves[np.uint64(at[r]), c]
-        for r in range(len(y)):
-            leaf, label, pull = np.uint64(at[r]), np.uint64(y[r]), rate * w[r]
-            if len(gains):
-                gains[tree, r] = leaves[leaf, label] - out[tree, r, label]
-            share = pull / (np.float32(1) - rate + pull)
-            for c in range(n_classes):
-                # The floor keeps an estimate from fading into the subnormal numbers.
-                faded = max(leaves[leaf, c] * (np.float32(1) - share), np.float32(1e-12))
-                leaves[leaf, c] = faded + share * np.float32(c == y[r])
+            for i in range(len(some) * len(x)):
+                out.flat[(before + i) * n_classes + c] = leaves[np.uint64(at[i]), c]
+        for t in range(len(some) if len(y) else 0):
+            tree, rate = np.uint64(first + t), rates[first + t]
+            for r in range(len(y)):
+                leaf, label = np.uint64(at[np.uint64(t * len(y) + r)]), np.uint64(y[r])
+                if len(gains):
+                    gains[tree, r] = leaves[leaf, label] - out[tree, r, label]
+                share = rate * w[r] / (np.float32(1) - rate + rate * w[r])
+                for c in range(n_classes if rate else 0):
+                    # The floor keeps an estimate from fading into the subnormal numbers.
+                    faded = max(leaves[leaf, c] * (np.float32(1) - share), np.float32(1e-12))
+                    leaves[leaf, c] = faded + share * np.float32(c == y[r])

@@ -1,8 +1,8 @@
 """Grow one decision tree.
 
 A tree is an array of nodes and an array of leaves (leaves, classes). A node with `column` -1 is a
-leaf, and `child` is its row among the leaves. Any other sends a row to node `child + 1` if
-`sign * x[column] > threshold`, and else to node `child`: so `sign` decides where NaN goes.
+leaf, and `child` is its row among the leaves. Any other sends a row `child + 1` nodes further on
+if `sign * x[column] > threshold`, and else `child` nodes: so `sign` decides where NaN goes.
 """
 
 import numpy as np
@@ -232,7 +232,7 @@ def grow(
         # Where no value was missing, one that is will go with the larger side.
         flip = not gaps and 2 * n_below < len(rows)
         turn = np.float32(1 - 2 * flip)
-        node.column, node.child = column, n_nodes
+        node.column, node.child = column, n_nodes - at
         node.threshold, node.sign = turn * threshold, turn * sign
         for side in range(2):
             todo[n_todo, 0], todo[n_todo, 3] = n_nodes + (side ^ flip), depth + 1

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from billhook.core.kernel import Floats, Scalar, step, widened
+from billhook.core.kernel import Floats, Scalar, kernel, step, widened
 from billhook.core.lanes import root, where
 
 
@@ -23,16 +23,25 @@ class Scale:
 
     def toward(self, sample: Floats, stride: float) -> "Scale":
         """Move a share `stride` of the way to the scale of `sample`, which is (rows, columns)."""
-        ranked = np.sort(sample, axis=0)  # NaN sorts last.
-        last = np.maximum((~np.isnan(ranked)).sum(axis=0) - 1, 0)
-        ranks = np.rint(np.outer([0, 0.05, 0.5, 0.95, 1], last)).astype(np.int64)
-        least, low, middle, high, most = np.take_along_axis(ranked, ranks, axis=0)
-        spread = np.where(high > low, (high - low) / 3, (most - least) / 2)
-        varies = spread > 1e-30
-        share = np.where(self.factor > 0, stride, 1) * varies
-        factor = self.factor ** (1 - share) * np.where(varies, spread, 1) ** -share
-        centre = np.where(varies, self.centre + share * (middle - self.centre), self.centre)
-        return Scale(centre.astype(np.float32), factor.astype(np.float32))
+        ranked, scale = sample.T.copy(), Scale(self.centre.copy(), self.factor.copy())
+        ranked.sort()  # NaN sorts last.
+        _move(ranked, float(stride), scale.centre, scale.factor)
+        return scale
+
+
+@kernel
+def _move(ranked: Floats, stride: float, centre: Floats, factor: Floats) -> None:
+    for c in range(len(ranked)):
+        last = ranked.shape[1] - 1
+        while last > 0 and ranked[c, last] != ranked[c, last]:
+            last -= 1
+        tail = int(0.05 * last + 0.5)
+        low, middle, high = ranked[c, tail], ranked[c, (last + 1) // 2], ranked[c, last - tail]
+        spread = (high - low) / 3 if high > low else (ranked[c, last] - ranked[c, 0]) / 2
+        if spread > 1e-30:
+            share = stride if factor[c] > 0 else 1.0
+            factor[c] = factor[c] ** (1 - share) * spread**-share
+            centre[c] += share * (middle - centre[c])
 
 
 @step

@@ -29,7 +29,7 @@ class ModelSettings:
     chunk_size: int = _setting(100, "labels in a chunk", within=(1, 100_000))
     window_rows: int = _setting(15_000, "rows kept to grow trees on", within=(1_000, 1_000_000))
     matrix_rows: int = _setting(1_000, "rows in the error matrix", within=(10, 100_000))
-    prune_interval: int = _setting(25, "chunks between full prunes", within=(1, 1_000_000))
+    prune_interval: int = _setting(25, "elections between full prunes", within=(1, 1_000_000))
     pool_size: int = _setting(60, "members in the pool", within=(2, 3_000))
     k: int = _setting(25, "members that vote", within=(1, 3_000))
     policy: str = _setting("sdp", "how voters are chosen", choices=POLICIES)

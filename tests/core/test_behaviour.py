@@ -18,6 +18,17 @@ def test_one_drift_is_one_event_and_prunes_at_once():
     assert report.error < 0.08
 
 
+def test_a_settled_ensemble_rests_until_its_error_rises():
+    def elected(table, after, until):
+        elections = taught_table(table[:until], prune_interval=1).anatomy()[0].prunes
+        return sum(election.learned > after for election in elections)
+
+    table = pd.concat([numeric(8_000), numeric(500, seed=1, flip=True)])
+    assert elected(table, 500, 1_400) == 9
+    assert 5 <= elected(table, 6_000, 8_000) <= 9
+    assert elected(table, 8_000, 8_500) == 5
+
+
 def test_falling_error_is_not_a_drift():
     noise = numeric(3_000).assign(label=lambda t: t.label.sample(frac=1, random_state=0).values)
     report = taught_table(pd.concat([noise, numeric(5_000, seed=1)])).report()

@@ -50,7 +50,8 @@ def tree_on(x, y, w, tries=2, smoothing=2.0, seed=0):
 def path(nodes, row):
     visited = [0]
     while (node := nodes[visited[-1]])["column"] >= 0:
-        visited.append(node["child"] + int(node["sign"] * row[node["column"]] > node["threshold"]))
+        is_above = node["sign"] * row[node["column"]] > node["threshold"]
+        visited.append(visited[-1] + node["child"] + int(is_above))
     return visited
 
 
@@ -228,7 +229,8 @@ def test_a_crowded_lexicon_keeps_its_common_tokens_and_mixes_none_up():
         slot = int(token) & (len(keys) - lexicon.WAYS)
         slot = next(s for s in range(slot, slot + lexicon.WAYS) if not keys[s])
         keys[slot], cells[slot] = token, (1_000 if number < 20 else 1, 0, 0, number)
-    keys, cells = lexicon.rehash(keys, cells, 256)
+    roomy, keys, cells = (keys, cells), np.zeros(256, np.uint32), np.zeros((256, 4), np.float32)
+    lexicon.rehash(*roomy, keys, cells)
     assert (tokens[cells[:, 3].astype(int)] == keys)[keys > 0].all()
     assert np.isin(tokens[:20], keys).all()
 
