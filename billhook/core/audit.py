@@ -80,6 +80,7 @@ def _chunk(chunk: Chunk, n_classes: int) -> None:
 def _ensemble(ensemble: Ensemble, n_columns: int, n_classes: int) -> None:
     window, scale = ensemble.window, ensemble.scale
     _holds(len(window) <= window.capacity == ensemble.settings.window_rows)
+    _holds(type(ensemble.tended_at) is int and 0 <= ensemble.tended_at <= ensemble.learned)
     _shaped(window.x, len(window), n_columns)
     _shaped(window.latest, n_classes, REMEMBERED)
     _below(window.latest, len(window), start=-1)

@@ -60,6 +60,8 @@ class Ensemble:
     elections: int = 0
     tended_at: int = 0
     """What `learned` was at the last election."""
+    widened_at: int = 0
+    """What `learned` was when a class or a column was last added."""
     surveyed_at: int = 0
     concept_start: int = 0
     """What `learned` was when the error last rose."""
@@ -78,7 +80,7 @@ class Ensemble:
         if (n_columns, n_classes) != (self.window.x.shape[1], len(self.window.latest)):
             if self.pool.scorers is None and len(score_columns):
                 self.pool.scorers = Scorers(self.pool.enrol(NAMES, self.learned))
-            self.score_columns = score_columns
+            self.score_columns, self.widened_at = score_columns, self.learned
             for group in self.pool.groups():
                 group.resize(n_columns, n_classes)
             self.window.resize(n_columns, n_classes)
@@ -135,8 +137,8 @@ class Ensemble:
             self.pool.neighbours.refill(self.window, self.scale, self.importance)
 
     def _rests(self, n_rows: int) -> bool:
-        settings, concept_rows = self.settings, self.learned - self.concept_start
-        allowed = rest.allowed(self.watch.inputs, n_rows, concept_rows, settings.chunk_size)
+        settings, calm_rows = self.settings, self.learned - max(self.concept_start, self.widened_at)
+        allowed = rest.allowed(self.watch.inputs, n_rows, calm_rows, settings.chunk_size)
         return settings.members != "chunk-trees" and self.learned - self.tended_at <= allowed
 
     def _score(self, rows: Rows, y: Ints, w: Floats, balance: Balance) -> tuple[Doubles, Ints]:

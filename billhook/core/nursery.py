@@ -63,7 +63,7 @@ def cost(recipe: int, window: Window) -> int:
 
 def plan(effort: float, window: Window, shares: list[float], dice: Random) -> list[int]:
     """Draw recipes by their `shares` of the vote until `effort` is spent. In debt, the one tree
-    that each chunk gets is of the cheapest kind."""
+    that is grown all the same is of the cheapest kind."""
     whole = sum(shares) or 1
     edges = list(accumulate((1 - CHANCE) * s / whole + CHANCE / len(RECIPES) for s in shares))
     chosen: list[int] = []

@@ -6,18 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 SETTLING_ROWS = 1_500
-"""With each stretch this long since the error last rose, a rest may last one more chunk."""
+"""With each calm stretch this long, a rest may last one more chunk."""
 
 MAX_CHUNKS = 3
 CHUNK_ROWS = 100
-"""A longer chunk counts as this long, so that large chunks are never skipped."""
+"""A longer chunk counts as this long, so no rest is longer than 300 rows."""
 
 USUAL_ROWS = 1_000
 SURPRISE = 1.5
 """A chunk with this many standard deviations more mistakes than usual ends a rest."""
 
 
-def allowed(wrong: NDArray[np.bool_], n_new: int, concept_rows: int, chunk_size: int) -> int:
+def allowed(wrong: NDArray[np.bool_], n_new: int, calm_rows: int, chunk_size: int) -> int:
     """Return how many rows may pass untended. `wrong` marks the latest rows that the vote got
     wrong, and the last `n_new` of them are this chunk's.
 
@@ -31,4 +31,4 @@ def allowed(wrong: NDArray[np.bool_], n_new: int, concept_rows: int, chunk_size:
     usual = n_new * np.count_nonzero(latest) / max(1, len(latest))
     if np.count_nonzero(wrong[-n_new:]) > usual + SURPRISE * math.sqrt(usual + 0.5):
         return 0
-    return min(concept_rows // SETTLING_ROWS, MAX_CHUNKS) * min(chunk_size, CHUNK_ROWS)
+    return min(calm_rows // SETTLING_ROWS, MAX_CHUNKS) * min(chunk_size, CHUNK_ROWS)

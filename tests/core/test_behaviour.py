@@ -18,15 +18,20 @@ def test_one_drift_is_one_event_and_prunes_at_once():
     assert report.error < 0.08
 
 
-def test_a_settled_ensemble_rests_until_its_error_rises():
-    def elected(table, after, until):
-        elections = taught_table(table[:until], prune_interval=1).anatomy()[0].prunes
-        return sum(election.learned > after for election in elections)
-
-    table = pd.concat([numeric(8_000), numeric(500, seed=1, flip=True)])
-    assert elected(table, 500, 1_400) == 9
-    assert 5 <= elected(table, 6_000, 8_000) <= 9
-    assert elected(table, 8_000, 8_500) == 5
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda table: numeric(len(table), seed=1, flip=True),
+        lambda table: table.assign(label=table["label"].mask(table.index == 0, "new")),
+        lambda table: table.assign(extra=np.arange(len(table)) % 7),
+    ],
+    ids=["drift", "class", "column"],
+)
+def test_a_settled_ensemble_rests_until_something_changes(change):
+    table = pd.concat([numeric(8_000), change(numeric(500, seed=1))])
+    elected = {each.learned for each in taught_table(table, prune_interval=1).anatomy()[0].prunes}
+    assert elected >= {*range(500, 1_500, 100), *range(8_100, 8_600, 100)}
+    assert 5 <= len(elected & set(range(6_100, 8_100))) <= 9
 
 
 def test_falling_error_is_not_a_drift():

@@ -43,6 +43,7 @@ def test_damage_and_other_files_are_told_apart():
     [
         lambda ensemble: ensemble.pool.forest.nodes["column"].fill(10**6),
         lambda ensemble: ensemble.pool.forest.nodes["child"].fill(0),
+        lambda ensemble: setattr(ensemble, "tended_at", ensemble.learned + 1),
         lambda ensemble: ensemble.window.latest.fill(10**6),
         lambda ensemble: ensemble.pool.neighbours.y.fill(-1),
         lambda ensemble: setattr(ensemble.pool.scorers, "cells", np.zeros((4, 4), np.float32)),
