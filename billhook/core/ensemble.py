@@ -187,7 +187,8 @@ class Ensemble:
             roster, age_rows = pool.roster, self.learned - self.concept_start
             shares = np.bincount(roster.recipes + 1, roster.weights, len(nursery.RECIPES) + 1)
             effort = self.effort + nursery.earned(n_rows, age_rows, sum(shares[1:].tolist()))
-            for recipe in nursery.plan(effort, window, shares[1:].tolist(), dice):
+            fresh = self.concept_start > 0 and age_rows < nursery.FRESH_ROWS
+            for recipe in nursery.plan(effort, window, shares[1:].tolist(), dice, fresh):
                 pool.plant(nursery.grow_tree(recipe, window, gains, dice), self.learned)
                 effort -= nursery.cost(recipe, window)
             self.effort = min(0, max(effort, -nursery.SAMPLE_ROWS))

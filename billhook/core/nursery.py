@@ -39,7 +39,11 @@ YOUNG_ROWS = 2_000
 """A new concept earns `YOUTH` times the effort on top, which fades by e over this many rows."""
 
 MAX_TREES = 10
-"""Grown for one chunk."""
+"""Paid for at one time."""
+
+FRESH_TREES, FRESH_ROWS = 3, 600
+"""For this many rows after a rise in error, each chunk gets this many trees of the shortest span.
+The vote, which picks the others, is still with trees whose span is mostly the old concept."""
 
 TRIES = 1.5
 """A node tries this many times the square root of the number of columns."""
@@ -61,16 +65,19 @@ def cost(recipe: int, window: Window) -> int:
     return min(1 + int(SHARE * min(RECIPES[recipe].span, len(window))), SAMPLE_ROWS)
 
 
-def plan(effort: float, window: Window, shares: list[float], dice: Random) -> list[int]:
-    """Draw recipes by their `shares` of the vote until `effort` is spent. In debt, the one tree
-    that is grown all the same is of the cheapest kind."""
+def plan(
+    effort: float, window: Window, shares: list[float], dice: Random, fresh: bool
+) -> list[int]:
+    """Draw recipes by their `shares` of the vote until `effort` is spent. Short trees are cheap, so
+    one is grown even in debt, and several if the concept is `fresh`."""
     whole = sum(shares) or 1
     edges = list(accumulate((1 - CHANCE) * s / whole + CHANCE / len(RECIPES) for s in shares))
     chosen: list[int] = []
     while effort > 0 and len(chosen) < MAX_TREES:
         chosen.append(bisect(edges[:-1], dice.random() * edges[-1]))
         effort -= cost(chosen[-1], window)
-    return chosen or [int(dice.random() * edges[1] > edges[0])]
+    n_short = FRESH_TREES - sum(recipe < 2 for recipe in chosen) if fresh else not chosen
+    return [int(dice.random() * edges[1] > edges[0]) for _ in range(n_short)] + chosen
 
 
 def grow_tree(recipe: int, window: Window, gains: Floats, dice: Random) -> Sapling:

@@ -34,6 +34,15 @@ def test_a_settled_ensemble_rests_until_something_changes(change):
     assert 5 <= len(elected & set(range(6_100, 8_100))) <= 9
 
 
+def test_a_settled_ensemble_learns_a_new_concept_within_a_thousand_rows():
+    def error_by_then(seed):
+        rng = np.random.default_rng(seed)
+        old, new = (scenarios.concept("boxes", 10 * seed + n, 6_000, rng) for n in (0, 1))
+        return scenarios.mistakes(pd.concat([old, new[:1_200]], ignore_index=True))[-400:].mean()
+
+    assert np.mean([error_by_then(seed) for seed in range(6)]) < 0.08
+
+
 def test_falling_error_is_not_a_drift():
     noise = numeric(3_000).assign(label=lambda t: t.label.sample(frac=1, random_state=0).values)
     report = taught_table(pd.concat([noise, numeric(5_000, seed=1)])).report()
