@@ -1,6 +1,6 @@
 """Streams of the kinds that the public files lack, generated or bundled with a dependency.
 
-The defaults were chosen while looking at `WORKED_ON`. `HELD_OUT` was run only once they were fixed.
+The defaults were chosen while looking at `WORKED_ON`. `HELD_OUT` only checks them.
 """
 
 from collections.abc import Callable
