@@ -11,8 +11,8 @@ _kernels: list[Any] = []
 
 
 def compiled(**options: Any) -> Any:
-    """Return a decorator for a kernel that Python calls. It releases the GIL."""
-    options |= {"nogil": True, "no_cfunc_wrapper": True}
+    """Return a decorator for a kernel that Python calls. By default it releases the GIL."""
+    options = {"nogil": True, "no_cfunc_wrapper": True} | options
 
     def decorate(function: Callable[..., Any]) -> Any:
         try:

@@ -30,8 +30,8 @@ COMMANDS = {
     "demo-feed": "write the demo's data to a Kafka topic",
 }
 _READER_LEFT = 128 + signal.SIGPIPE
-_YOUNG_OBJECTS = 10_000
-"""Allocations between collections. Python's usual 700 costs a tenth of importing and compiling."""
+_YOUNG_OBJECTS = 100_000
+"""Allocations between collections. At the usual 700, each waiting record is walked many times."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:

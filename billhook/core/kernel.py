@@ -39,6 +39,9 @@ exact_kernel: Any = compiled(error_model="numpy", fastmath=False)
 exact_step: Any = njit(**_BARE | dict[str, Any](fastmath=False))
 """For a loop over rows, whose last bits would otherwise depend on how many rows it is given."""
 
+brief_kernel: Any = compiled(error_model="numpy", fastmath=False, nogil=False)
+"""An exact kernel that keeps the GIL. A prediction would wait longer to get it back."""
+
 leading_zeros: Any = numbers.leading_zeros
 trailing_zeros: Any = numbers.trailing_zeros
 

@@ -6,7 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from billhook.core.batch import GRAM, NUMBER, Batch, Rows
-from billhook.core.kernel import Floats, Ints, Keys, Scalar, kernel, scramble, step, widened
+from billhook.core.kernel import (
+    Floats,
+    Ints,
+    Keys,
+    Scalar,
+    brief_kernel,
+    kernel,
+    scramble,
+    step,
+    widened,
+)
 
 SCORE = GRAM
 """A gram never gets a column, so in a schema its kind marks the text scorers' own columns."""
@@ -98,7 +108,7 @@ def _columns_of(wanted: Keys, index: Index) -> Ints:
     return columns
 
 
-@kernel
+@brief_kernel
 def _lay_out(
     starts: Ints,
     fields: Keys,

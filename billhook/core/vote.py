@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from billhook.core.kernel import Doubles, Floats, Ints, exact_kernel, kernel
+from billhook.core.kernel import Doubles, Floats, Ints, brief_kernel, kernel
 
 FLOOR = 1e-4
 """Spread over the classes before calibration, so that no answer is certain."""
@@ -63,7 +63,7 @@ def combine(
     return p, sums
 
 
-@exact_kernel
+@brief_kernel
 def tally(answers: Floats, weights: Doubles, sums: Doubles, places: Ints, to_come: float) -> int:
     """Add weighted `answers` to the rows `places` of `sums`. Then keep, at the front of `places`,
     the rows whose leader could still be overtaken by the weight `to_come`; return their number."""
@@ -84,7 +84,7 @@ def tally(answers: Floats, weights: Doubles, sums: Doubles, places: Ints, to_com
     return n_open
 
 
-@exact_kernel
+@brief_kernel
 def _calibrate(sums: Doubles, calibration: Doubles, p: Doubles) -> None:
     """Add the floor to `sums`, and fill in `p`."""
     n_rows, n_classes = sums.shape

@@ -18,7 +18,7 @@ from billhook.daemon.daemon import Daemon
 from billhook.errors import ConfigError
 
 REPEAT_S = 60.0
-SWITCH_INTERVAL_S = 0.001
+SWITCH_INTERVAL_S = 0.0002
 """How long a request may wait, each time, for a learning thread to give up the interpreter."""
 
 log = logging.getLogger("billhook")

@@ -26,8 +26,8 @@ from billhook.daemon.rows import (
 from billhook.daemon.shard import Shard
 from billhook.daemon.tenants import NewWriter
 
-TURN_ROWS = 2_500
-"""Rows for each tenant that are unpacked ahead. More would fall out of the processor's cache."""
+TURN_ROWS = 1_000
+"""Rows for each tenant that are unpacked ahead. Freeing more at once would hold up predictions."""
 
 _tenant = itemgetter(TENANT)
 
