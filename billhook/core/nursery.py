@@ -76,7 +76,8 @@ def plan(
     while effort > 0 and len(chosen) < MAX_TREES:
         chosen.append(bisect(edges[:-1], dice.random() * edges[-1]))
         effort -= cost(chosen[-1], window)
-    n_short = FRESH_TREES - sum(recipe < 2 for recipe in chosen) if fresh else not chosen
+    n_drawn = sum(RECIPES[recipe].span == RECIPES[0].span for recipe in chosen)
+    n_short = FRESH_TREES - n_drawn if fresh else int(not chosen)
     return [int(dice.random() * edges[1] > edges[0]) for _ in range(n_short)] + chosen
 
 
