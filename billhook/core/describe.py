@@ -12,6 +12,7 @@ from billhook.core.model import Model
 from billhook.core.report import Anatomy, ClassScore, Loan, Member, Report, Specialist
 from billhook.core.roster import KINDS
 from billhook.core.settings import Budget
+from billhook.policies.objectives import residual_matrix
 
 
 def describe(model: Model, budget: Budget) -> Report:
@@ -49,10 +50,8 @@ def describe(model: Model, budget: Budget) -> Report:
 def dissect(ensemble: Ensemble) -> Anatomy:
     roster, matrix = ensemble.pool.roster, ensemble.pool.matrix
     by_id = roster.ids.argsort()
-    wrong = matrix.votes[by_id] != matrix.truth
-    shares = matrix.weights / (matrix.weights.sum() or 1)
     with one_thread():
-        shared = (wrong * shares) @ wrong.T.astype(np.float64)
+        shared = residual_matrix((matrix.votes[by_id] != matrix.truth).T, matrix.weights)
     return Anatomy(
         learned=ensemble.learned,
         lives=ensemble.timeline.lives(roster, ensemble.learned),
