@@ -94,14 +94,15 @@ def test_the_root_is_the_purest_split_that_brute_force_finds(seed):
     assert (root["column"], root["threshold"] * root["sign"]) == (best, 0.5)
 
 
-def test_trees_answer_and_follow_labels_as_a_plain_walk_does():
+@pytest.mark.parametrize("n_rows", [20, 100, 200])  # Trees go three, two and one at a time.
+def test_trees_answer_and_follow_labels_as_a_plain_walk_does(n_rows):
     x, y, w = table(400)
     trees, rates, forest = [tree_on(x, y, w, seed=n) for n in range(6)], [0.25, 0] * 3, Forest()
     forest.resize(5, 3)
     for member, tree in enumerate(trees):
         forest.plant(member, Sapling(*tree, 0, rates[member]))
     forest = forest.view(np.array([0, 3, 4])).copy()
-    x, y, w = table(200, seed=1)
+    x, y, w = table(n_rows, seed=1)
     forest.learn(Rows.of(x), y, w)
     for member, got in zip(forest.seats, answers_of(forest, Rows.of(x)), strict=True):
         (nodes, leaves), rate = trees[member], rates[member]
