@@ -17,8 +17,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.tables import write_table
-from billhook.connectors.mail import mail_features
-from billhook.connectors.mailboxes import arrival_time, folder_label
+from billhook.connectors.files.mailboxes import arrival_time, folder_label
+from billhook.connectors.mail.features import mail_features
 from billhook.core.classifier import Classifier
 from billhook.evaluation.protocol import WARM_UP
 

@@ -46,7 +46,7 @@ def enron(broker, options):
     expected, rows = undisturbed(records, {}), []
     for state in ("folder", "kafka"):
         with daemons_for(broker, topic, state) as [daemon]:
-            daemon.start(("signal_at", "daemon.tenant:Tenant.learn", "after", 2)).wait()
+            daemon.start(("signal_at", "daemon.tenants.tenant:Tenant.learn", "after", 2)).wait()
             outcome = settle([daemon.start()], len(records))
             report = daemon.get("/v1/models/default")
         same = "yes" if outcome == expected else "NO"

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from billhook.batch.forests import prune_forest
+    from billhook.batch.specialists import Specialists
     from billhook.core.classifier import Classifier
     from billhook.core.group import Group
-    from billhook.core.sklearn_forests import prune_forest
-    from billhook.core.specialists import Specialists
     from billhook.policies.pruning import prune
 
 __all__ = ["Classifier", "Group", "Specialists", "prune", "prune_forest"]
@@ -16,9 +16,9 @@ __all__ = ["Classifier", "Group", "Specialists", "prune", "prune_forest"]
 _HOMES = {
     "Classifier": "billhook.core.classifier",
     "Group": "billhook.core.group",
-    "Specialists": "billhook.core.specialists",
+    "Specialists": "billhook.batch.specialists",
     "prune": "billhook.policies.pruning",
-    "prune_forest": "billhook.core.sklearn_forests",
+    "prune_forest": "billhook.batch.forests",
 }
 
 

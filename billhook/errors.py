@@ -1,5 +1,7 @@
 """Errors that users see. Each type says who has to act."""
 
+_WAY_OUT = "restore a backup, or start once with --accept-loss to go on without it"
+
 
 class BillhookError(Exception):
     """A failure that the command line reports in one line, with no traceback."""
@@ -19,3 +21,22 @@ class BadModel(BillhookError, ValueError):
 
 class NewerModel(BadModel):
     """A stored model is whole, but only a later release can read it."""
+
+
+class Unavailable(BillhookError):
+    """The disk or the broker failed. A write that raises this may still have happened."""
+
+
+class Lost(BillhookError):
+    """Stored data is gone or damaged. Going on would skip it, so the operator has to choose."""
+
+    def __init__(self, what: str, way_out: str = _WAY_OUT) -> None:
+        super().__init__(f"{what}; {way_out}")
+        self.what = what
+
+
+class NewerState(BillhookError):
+    """Stored state is whole, but only a later release can read it."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} was written by a later release of billhook; upgrade this one")

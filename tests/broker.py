@@ -88,10 +88,10 @@ class Broker:
     """Keeps its data in `folder` and its ports across restarts. Starts and stops in a `with`.
 
     `listeners` maps the names of further listeners to their security protocols, and `settings`
-    adds to the broker's properties.
+    adds to the broker's properties. `data` is the data folder of an earlier broker, to go on from.
     """
 
-    def __init__(self, folder, *, port=None, listeners=None, settings=None):
+    def __init__(self, folder, *, port=None, listeners=None, settings=None, data=None):
         self.folder = Path(folder)
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         ports = dict(zip(protocols, free_ports(len(protocols)), strict=True))
@@ -100,7 +100,7 @@ class Broker:
         self.address = self.addresses["PLAINTEXT"]
         self.process = None
         self._settings = SETTINGS | {
-            "log.dirs": self.folder / "data",
+            "log.dirs": data or self.folder / "data",
             "listeners": ",".join(f"{name}://{at}" for name, at in self.addresses.items()),
             "listener.security.protocol.map": ",".join(f"{n}:{p}" for n, p in protocols.items()),
             "controller.quorum.bootstrap.servers": self.addresses["CONTROLLER"],
@@ -116,7 +116,7 @@ class Broker:
             if not properties.exists():
                 properties.write_text("".join(f"{k}={v}\n" for k, v in self._settings.items()))
                 tool = ["kafka.tools.StorageTool", "format", "--standalone", "-t", CLUSTER_ID]
-                subprocess.run([*java, *tool, "-c", properties], stdout=log, check=True)
+                subprocess.run([*java, *tool, "-g", "-c", properties], stdout=log, check=True)
             self.process = subprocess.Popen(
                 [*java, "kafka.Kafka", properties], stdout=log, stderr=log
             )

@@ -8,7 +8,7 @@ import pandas as pd
 
 from billhook.core.settings import ModelSettings
 from billhook.evaluation.blocks import Block
-from billhook.evaluation.model import Model
+from billhook.evaluation.model import MeasuredModel
 from billhook.evaluation.protocol import Run, measure
 
 
@@ -37,7 +37,7 @@ def run(new_learner, table: pd.DataFrame, batch: int = 100, delay: int = 0) -> R
 
 
 def ours(**settings):
-    return lambda: Model(ModelSettings.of(**settings))
+    return lambda: MeasuredModel(ModelSettings.of(**settings))
 
 
 def error(new_learner, table: pd.DataFrame, batch: int = 100, delay: int = 0) -> float:

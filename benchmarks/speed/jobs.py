@@ -16,7 +16,7 @@ import pandas as pd
 from benchmarks.scenarios import campaigns, prequential, wandering
 from benchmarks.speed.players import Frames
 from billhook import Classifier, Group
-from billhook.connectors.mail import mail_features
+from billhook.connectors.mail.features import mail_features
 from billhook.core.settings import ModelSettings
 from tests.daemon.embedded import running
 from tests.faults.oracle import SMALL_MODEL, until

@@ -22,7 +22,7 @@ def state_folder(arguments: argparse.Namespace) -> Path:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from billhook.connectors.backup import back_up
+    from billhook.connectors.state.backup import back_up
 
     folder = state_folder(arguments)
     back_up(folder, arguments.file)

@@ -15,7 +15,8 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from billhook.cli import drop_output
 from billhook.connectors.bearer import bearer_header
-from billhook.connectors.mime import MAIL_TYPE, MAX_RAW_BYTES
+from billhook.connectors.mail.mime import MAIL_TYPE, MAX_RAW_BYTES
+from billhook.core.data.labels import label_key
 from billhook.errors import ConfigError
 
 SPAM, NOT_SPAM, UNSURE, TRY_LATER = 0, 1, 2, os.EX_TEMPFAIL
@@ -89,18 +90,14 @@ def _judge(answer: dict[str, Any], spam_label: str) -> tuple[str, int]:
     """The daemon's `label` decides, even where another class is likelier."""
     if answer["label"] is None:
         return _unsure(answer.get("reason", "the model has no answer"))
-    label, spam = _key(answer["label"]), _key(spam_label)
-    chances = {_key(name): chance for name, chance in answer.get("probabilities", {}).items()}
+    label, spam = label_key(answer["label"]), label_key(spam_label)
+    chances = {label_key(name): chance for name, chance in answer.get("probabilities", {}).items()}
     if len(chances) < 2:
         return _unsure("the model has learned only one class")
     if spam not in chances:
         return _unsure(f"the model has no class {spam_label!r}; see --spam-label")
     verdict = f"{quote(label)}; spam-probability={chances[spam]:.4f}"
     return verdict, SPAM if label == spam else NOT_SPAM
-
-
-def _key(label: Any) -> str:
-    return str(label).strip().casefold()
 
 
 def _unsure(reason: str) -> tuple[str, int]:

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from billhook.cli.flags import MODEL_FLAGS, add_flags, given, own_settings
 from billhook.cli.reading import LAYOUT_FLAGS, Rejections, add_format_flags, at_least, file_options
-from billhook.connectors.sources import FileOptions
+from billhook.connectors.files.source import FileOptions
 from billhook.daemon.settings import Settings
 from billhook.errors import ConfigError
 

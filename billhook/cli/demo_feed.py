@@ -7,7 +7,7 @@ from dataclasses import fields
 
 from billhook.cli.flags import add_flags, own_settings
 from billhook.cli.reading import at_least, say
-from billhook.connectors.kafka_access import KafkaAccess
+from billhook.connectors.kafka.access import KafkaAccess
 from billhook.errors import ConfigError
 
 

@@ -25,7 +25,7 @@ from billhook.daemon.settings import Settings
 from billhook.errors import BadRecord, BillhookError, ConfigError
 from billhook.evaluation import peers
 from billhook.evaluation.blocks import Block
-from billhook.evaluation.model import Model
+from billhook.evaluation.model import MeasuredModel
 from billhook.evaluation.protocol import WARM_UP, Learner, Run, measure
 from billhook.evaluation.reading import read_blocks
 from billhook.evaluation.summary import as_text, figures
@@ -60,8 +60,8 @@ class _Trial:
 
     def run_model(self) -> Run:
         try:
-            new = partial(Model, self._settings.model)
-            run = self._run("billhook", new, self.rejections, on_learned=Model.mark)
+            new = partial(MeasuredModel, self._settings.model)
+            run = self._run("billhook", new, self.rejections, on_learned=MeasuredModel.mark)
         except BadRecord as error:
             raise BadRecord(f"the label field {self._settings.layout.label!r}: {error}") from None
         if not run.scores.scored:
@@ -111,7 +111,7 @@ def _rivals(sample: Block, n_classes: int, seed: int) -> dict[str, Callable[[], 
 def _result(
     run: Run, rejections: Rejections, arguments: argparse.Namespace, settings: Settings
 ) -> dict[str, Any]:
-    models = cast(list[Model], list(run.learners.values()))
+    models = cast(list[MeasuredModel], list(run.learners.values()))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "records": run.records,

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from billhook.connectors.backup import replacing
+    from billhook.connectors.state.backup import replacing
 
     def model_of(tenant: str) -> bytes:
         return ask(arguments.url, "GET", "/v1/export", params={"tenant": tenant}).content

@@ -26,7 +26,11 @@ def _flag(setting: Field[Any]) -> dict[str, Any]:
     if setting.default is False:
         return {"help": text, "action": "store_true", "default": None}
     if setting.metadata.get("many"):
-        return {"help": f"{text}; repeat it, or use commas", "action": "append", "metavar": "NAME"}
+        return {
+            "help": f"{text}; repeat it, or use commas",
+            "action": "append",
+            "metavar": _METAVARS.get(setting.name, "NAME"),
+        }
     text += f": {', '.join(choices)}" if choices else ""
     text += f" (default: {setting.default})" if setting.default != "" else ""
     return {"help": text, "metavar": _metavar(setting)}

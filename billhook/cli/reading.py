@@ -11,8 +11,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from billhook.cli.flags import add_flags, given
-from billhook.connectors.records import Layout
-from billhook.connectors.sources import (
+from billhook.connectors.files.source import (
     BadFile,
     FileOptions,
     Mailbox,
@@ -20,6 +19,7 @@ from billhook.connectors.sources import (
     mail_source,
     open_source,
 )
+from billhook.connectors.records import Layout
 from billhook.errors import ConfigError
 
 FILE_USAGE = "%(prog)s [options] (FILE | --ham MAILBOX --spam MAILBOX)"

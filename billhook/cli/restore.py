@@ -8,7 +8,7 @@ __all__ = ["add_arguments", "execute"]
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from billhook.connectors.backup import restore_backup
+    from billhook.connectors.state.backup import restore_backup
 
     folder = state_folder(arguments)
     restore_backup(arguments.file, folder)

@@ -22,9 +22,9 @@ def execute(arguments: argparse.Namespace) -> None:
     _ = settings.keys  # Refuse an unguarded port before any state is opened.
 
     # Imported late, so that a wrong setting is reported before numba and River have loaded.
-    from billhook.daemon.app import create_app
     from billhook.daemon.daemon import Daemon
-    from billhook.daemon.server import serve
+    from billhook.daemon.http.app import create_app
+    from billhook.daemon.http.server import serve
 
     daemon = Daemon(settings)
     serve(daemon, create_app(daemon))

@@ -5,7 +5,7 @@ from dataclasses import fields
 
 from billhook.cli.flags import add_config_flag, add_flags
 from billhook.cli.reading import FILE_USAGE, add_file_arguments, at_least
-from billhook.connectors.kafka_access import KafkaAccess
+from billhook.connectors.kafka.access import KafkaAccess
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

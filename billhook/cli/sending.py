@@ -10,10 +10,10 @@ from itertools import chain, islice
 from billhook.cli.flags import settings_from
 from billhook.cli.reading import Rejections, input_name, reading, say
 from billhook.connectors.files import numbered_records
-from billhook.connectors.jsontext import to_json
+from billhook.connectors.files.source import Source
+from billhook.connectors.json_text import to_json
 from billhook.connectors.records import DEFAULT_TENANT, Layout, write_record
 from billhook.connectors.senders import HttpSender, KafkaSender, Outgoing
-from billhook.connectors.sources import Source
 from billhook.daemon.settings import Settings
 from billhook.errors import BadRecord, BillhookError, ConfigError
 

@@ -1,12 +1,13 @@
 """From a parsed JSON object to a record: its wrapper, reserved fields and features."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from billhook.connectors.jsontext import parse_json
-from billhook.connectors.mime import MAIL_TYPE
-from billhook.core.labels import Label, check_label, check_weight
-from billhook.core.limits import check_features
+from billhook.config import check_settings, setting
+from billhook.connectors.json_text import parse_json
+from billhook.connectors.mail.mime import MAIL_TYPE
+from billhook.core.data.labels import Label, check_label, check_weight
+from billhook.core.data.limits import check_features
 from billhook.errors import BadRecord, ConfigError
 
 DEFAULT_TENANT = "default"
@@ -16,43 +17,24 @@ JSON_TYPE = "application/json"
 WRAPPERS = ("none", "connect", "debezium")
 
 
-def text_setting(default: str, text: str, *, choices: Any = None, secret: bool = False) -> Any:
-    """Declare a str setting. A secret one gets no flag and stays out of `repr`."""
-    metadata = {"help": text, "within": None, "choices": choices, "secret": secret}
-    return field(default=default, repr=not secret, metadata=metadata)
-
-
-def check_text_settings(settings: Any) -> None:
-    for setting in fields(settings):
-        value, choices = getattr(settings, setting.name), setting.metadata["choices"]
-        if not isinstance(value, str):
-            raise ConfigError(f"{setting.name} must be a string")
-        if choices and value not in choices:
-            named = ", ".join(choices)
-            raise ConfigError(f"{setting.name}={value!r} must be one of {named}")
-
-
 @dataclass(frozen=True)
 class Layout:
     """Where the reserved fields are: each a name or a dotted path, or "" for none."""
 
-    label: str = text_setting("label", "field that holds the label (a name or a dotted path)")
-    id: str = text_setting("id", "field that holds the record's id; '' for none")
-    tenant: str = text_setting("tenant", "field that names the tenant; '' for none")
-    sample_weight: str = text_setting("sample_weight", "field that holds the weight; '' for none")
-    wrapper: str = text_setting("none", "envelope around each record", choices=WRAPPERS)
-    mail_headers: str = text_setting("", "further headers to read in raw mail, comma-separated")
-    content_type: str = text_setting(
+    label: str = setting("label", "field that holds the label (a name or a dotted path)")
+    id: str = setting("id", "field that holds the record's id; '' for none")
+    tenant: str = setting("tenant", "field that names the tenant; '' for none")
+    sample_weight: str = setting("sample_weight", "field that holds the weight; '' for none")
+    wrapper: str = setting("none", "envelope around each record", choices=WRAPPERS)
+    mail_headers: str = setting("", "further headers to read in raw mail, comma-separated")
+    content_type: str = setting(
         JSON_TYPE, "what a Kafka message with no such header holds", choices=(JSON_TYPE, MAIL_TYPE)
     )
-    schema_registry: str = field(
-        default="",
-        repr=False,  # The URL may hold a password.
-        metadata=text_setting("", "URL of the Schema Registry, for Avro messages").metadata,
-    )
+    # The URL may hold a password.
+    schema_registry: str = setting("", "URL of the Schema Registry, for Avro messages", shown=False)
 
     def __post_init__(self) -> None:
-        check_text_settings(self)
+        check_settings(self)
         if not self.label:
             raise ConfigError("label must name a field")
         if self.schema_registry and not self.schema_registry.startswith(("http://", "https://")):

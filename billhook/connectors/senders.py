@@ -12,7 +12,8 @@ from kafka import KafkaAdminClient, KafkaProducer, errors
 from kafka.admin import ConfigResource
 
 from billhook.connectors.bearer import bearer_header
-from billhook.connectors.kafka_access import KafkaAccess, connection_failures
+from billhook.connectors.kafka.access import KafkaAccess
+from billhook.connectors.kafka.internals import connection_failures
 from billhook.connectors.records import JSON_TYPE
 from billhook.errors import BillhookError, ConfigError
 

@@ -12,22 +12,28 @@ import numpy as np
 import pandas as pd
 from river import base
 
-from billhook.core import storage
-from billhook.core.batch import NO_LABELS, Batch
-from billhook.core.chunk import Past
-from billhook.core.describe import describe, dissect
-from billhook.core.explain import Explanation, explain
-from billhook.core.features import Features
-from billhook.core.frames import PIECE_ROWS, frame_batches, frame_pieces
-from billhook.core.intake import admit
-from billhook.core.kernel import Doubles
-from billhook.core.labels import Label
+from billhook.arrays import Doubles
+from billhook.core.admission import admit
+from billhook.core.data.batch import NO_LABELS, Batch
+from billhook.core.data.chunk import Past
+from billhook.core.data.labels import Label
+from billhook.core.features.cache import EncodingCache
+from billhook.core.features.encode import Features
+from billhook.core.features.frames import (
+    PIECE_ROWS,
+    check_order,
+    class_index,
+    frame_batches,
+    frame_pieces,
+    listed,
+)
+from billhook.core.inspection.describe import describe, dissect
+from billhook.core.inspection.explain import Explanation, explain
 from billhook.core.model import Model
-from billhook.core.pairing import check_order, class_index, listed
-from billhook.core.recall import Recall
-from billhook.core.report import Anatomy, Observer, Refusal, Report
+from billhook.core.report.types import Anatomy, Observer, Refusal, Report
 from billhook.core.settings import Budget, ModelSettings
 from billhook.core.snapshot import Snapshot
+from billhook.core.storage import model_file
 from billhook.errors import BadRecord
 
 _UNOBSERVED = Observer()
@@ -63,7 +69,7 @@ class Classifier(base.Classifier):
         self._model = Model.new(
             ModelSettings.of(preset, seed=0 if seed is None else seed, **options)
         )
-        self._recall = Recall()
+        self._cache = EncodingCache()
         self.set_budget(max_false_positives, good_label)
 
     def set_budget(self, max_false_positives: float, good_label: Label = "ham") -> None:
@@ -71,7 +77,7 @@ class Classifier(base.Classifier):
 
         If `good_label` is not among the first 100 labels, predicting warns until it has come.
         """
-        self._model.budget = Budget(max_false_positives, str(good_label))
+        self._model.set_budget(Budget(max_false_positives, str(good_label)))
         self.max_false_positives, self.good_label = max_false_positives, good_label
 
     def _budget(self) -> Budget:
@@ -169,33 +175,33 @@ class Classifier(base.Classifier):
         observer: Observer | None = None,
     ) -> list[Refusal]:
         if not (isinstance(features, Batch) or self._model.settings.specialist_field):
-            features = self._recall.take(features) or features
+            features = self._cache.take(features) or features
         chunk, refusals = admit(self._model, features, labels, weights, pasts)
         self._model.learn(chunk, observer or _UNOBSERVED)
         return refusals
 
     def probabilities(self, features: Sequence[Features]) -> Doubles:
         """Return (records, classes), with the columns in the order of `classes`."""
-        return self._live().probabilities(features, self._recall.encode)
+        return self._live().probabilities(features, self._cache.encode)
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
         live = self._live()
-        p = live.probabilities([x], self._recall.encode)[0]
+        p = live.probabilities([x], self._cache.encode)[0]
         return dict(zip(live.classes, p.tolist(), strict=True))
 
     def predict_one(self, x: Features, **kwargs: Any) -> Any:
         """Return the likeliest label that the budget allows, or None until there can be one."""
         live = self._live()
-        best = live.choose(self._recall.encode([x]), self._budget()).item()
+        best = live.choose(self._cache.encode([x]), self._budget()).item()
         return live.classes[best] if best >= 0 else None
 
     def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
-        p = self._live().frame(X, self._recall.encode)
+        p = self._live().frame(X, self._cache.encode)
         return pd.DataFrame(p, index=X.index, columns=class_index(*self.classes).copy(), copy=False)
 
     def predict_many(self, X: pd.DataFrame) -> pd.Series:
         live, budget = self._live(), self._budget()
-        pieces = [live.choose(batch, budget) for batch in frame_batches(X, self._recall.encode)]
+        pieces = [live.choose(batch, budget) for batch in frame_batches(X, self._cache.encode)]
         labels = class_index(*((None,) if live.abstention else live.classes)).array
         return pd.Series(labels.take(np.concatenate([NO_LABELS, *pieces])), X.index, copy=False)
 
@@ -210,7 +216,7 @@ class Classifier(base.Classifier):
         It holds none of what is borrowed: give its `borrowing` the lenders' own snapshots.
         """
         live = self._model.live()
-        return replace(live, bench=live.bench and live.bench.copy())
+        return replace(live, predictor=live.predictor and live.predictor.copy())
 
     def lend(self) -> Snapshot:
         """Return what a borrower on this thread may use until this model next learns."""
@@ -218,7 +224,7 @@ class Classifier(base.Classifier):
 
     def borrow_from(self, lenders: Callable[[], Mapping[str, Snapshot]] | None) -> None:
         """Set who offers members. `Group` does this; it is not saved with the model."""
-        self._model.lenders = lenders
+        self._model.borrow_from(lenders)
 
     def _live(self) -> Snapshot:
         live, lenders = self._model.live(), self._model.lenders
@@ -229,19 +235,19 @@ class Classifier(base.Classifier):
 
     def anatomy(self) -> tuple[Anatomy, ...]:
         """Return the lives and shared errors of each ensemble's members."""
-        return tuple(map(dissect, self._model.team.ensembles))
+        return tuple(map(dissect, self._model.mixture.ensembles))
 
     def digest(self) -> str:
         """Return a hash of all that has been learned. It is equal for equal models."""
-        return storage.digest(self._model)
+        return model_file.digest(self._model.canonical())
 
     def to_bytes(self) -> bytes:
-        return storage.dump(self._model)
+        return model_file.dump(self._model.canonical())
 
     @classmethod
     def from_bytes(cls, blob: bytes) -> Self:
         """Raises `BadModel` for anything but the whole of what `to_bytes` returned."""
-        model, usual = storage.parse(blob), asdict(ModelSettings())
+        model, usual = model_file.parse(blob, Model), asdict(ModelSettings())
         classifier = cls(**{k: v for k, v in asdict(model.settings).items() if v != usual[k]})
         classifier._model = model
         classifier.set_budget(model.budget.max_false_positives, model.budget.good_label)
@@ -249,14 +255,14 @@ class Classifier(base.Classifier):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model. A crash part-way leaves any earlier file at `path` as it was."""
-        storage.save(self._model, Path(path))
+        model_file.save(self._model.canonical(), Path(path))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         return cls.from_bytes(Path(path).read_bytes())
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_model": self.to_bytes(), "_recall": Recall()}
+        return self.__dict__ | {"_model": self.to_bytes(), "_cache": EncodingCache()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _model=storage.parse(state["_model"]))
+        self.__dict__.update(state, _model=model_file.parse(state["_model"], Model))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from billhook.core.classifier import Classifier
-from billhook.core.loans import pick_lenders
+from billhook.core.sharing import pick_lenders
 from billhook.core.snapshot import Snapshot
 
 

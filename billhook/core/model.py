@@ -1,7 +1,7 @@
 """All that a classifier has learned, and how records are cut into chunks.
 
 The pools change only when a chunk closes, and chunks are cut by count, so batching cannot change
-the model. Answers come from a copy of the voters that also follows the unfinished chunk.
+the model. ScoredAnswers come from a copy of the voters that also follows the unfinished chunk.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,23 +10,23 @@ from random import Random
 
 import numpy as np
 
-from billhook.core.balance import Balance
-from billhook.core.batch import Examples, Rows
-from billhook.core.budget import Answers
-from billhook.core.calibration import UNCALIBRATED
-from billhook.core.census import COUNT_ROWS, Census, with_scores
-from billhook.core.chunk import CLASS, NONE, ORIGIN, REPLACES, Chunk
-from billhook.core.codes import coded_columns
-from billhook.core.history import History
-from billhook.core.kernel import Doubles, Ints
-from billhook.core.labels import Classes
-from billhook.core.loans import Loans
-from billhook.core.report import Observer
-from billhook.core.schema import Schema
+from billhook.arrays import Doubles, Ints
+from billhook.core.data.balance import Balance
+from billhook.core.data.batch import Examples, Rows
+from billhook.core.data.chunk import CLASS, NONE, ORIGIN, REPLACES, Chunk
+from billhook.core.data.labels import Classes
+from billhook.core.ensemble.calibration import UNCALIBRATED
+from billhook.core.ensemble.voting import combine
+from billhook.core.features.schema import Schema
+from billhook.core.features.selection import COUNT_ROWS, ColumnSelector, coded_columns, with_scores
+from billhook.core.gdl.mixture import Mixture
+from billhook.core.report.history import History
+from billhook.core.report.types import Observer
 from billhook.core.settings import Budget, ModelSettings
+from billhook.core.sharing import Loans
 from billhook.core.snapshot import Snapshot
-from billhook.core.team import Team
-from billhook.core.vote import combine
+from billhook.core.storage.tags import check_that, stored
+from billhook.core.threshold import ScoredAnswers
 
 _WEIGHT_ROWS = 2_000
 """The usual sample weight follows about this many rows."""
@@ -36,17 +36,18 @@ _KNOWN_ROWS = 20
 """A class's answers count toward a budget once it has had this many rows."""
 
 
+@stored("model")
 @dataclass
 class Model:
     settings: ModelSettings
-    team: Team
+    mixture: Mixture
     classes: Classes = field(default_factory=Classes)
     schema: Schema = field(default_factory=Schema)
-    census: Census = field(default_factory=Census)
+    selector: ColumnSelector = field(default_factory=ColumnSelector)
     balance: Balance = field(default_factory=Balance)
     history: History = field(default_factory=History)
     budget: Budget = field(default_factory=Budget)
-    answers: Answers = field(default_factory=Answers)
+    answers: ScoredAnswers = field(default_factory=ScoredAnswers)
     loans: Loans | None = None
     origins: list[int] = field(default_factory=list)
     """Keys of the first values of the specialist field. Each has a specialist to itself."""
@@ -61,7 +62,7 @@ class Model:
 
     @classmethod
     def new(cls, settings: ModelSettings) -> "Model":
-        return cls(settings, Team.new(settings))
+        return cls(settings, Mixture.new(settings))
 
     def __post_init__(self) -> None:
         self._open_rows = sum(map(len, self.unfinished))
@@ -72,6 +73,24 @@ class Model:
     @property
     def learned(self) -> int:
         return self.closed_rows + self._open_rows + self.weightless_rows
+
+    def set_budget(self, budget: Budget) -> None:
+        self.budget = budget
+
+    def borrow_from(self, lenders: Callable[[], Mapping[str, Snapshot]] | None) -> None:
+        self.lenders = lenders
+
+    def count_weightless(self) -> None:
+        """Count a record of weight 0, which changes nothing else."""
+        self.weightless_rows += 1
+
+    def specialist_for(self, key: int) -> int:
+        """Return where rows with this value of the specialist field start."""
+        if key not in self.origins and len(self.origins) < self.settings.specialists:
+            self.origins.append(key)
+        if key in self.origins:
+            return self.origins.index(key)
+        return (key >> 2) % self.settings.specialists
 
     def learn(self, records: Chunk, observer: Observer) -> None:
         first, n_rows = 0, len(records.notes)
@@ -91,17 +110,17 @@ class Model:
     def live(self) -> Snapshot:
         """Return the model as it stands. The result holds only until the next label."""
         if self._live is None:
-            bench = self.team.bench() if self.closed_rows else None
+            predictor = self.mixture.predictor() if self.closed_rows else None
             classes, loans = tuple(self.classes.labels), self.loans
             self._live = Snapshot(
-                classes, self.schema, bench, self.answers, loans, self._abstention()
+                classes, self.schema, predictor, self.answers, loans, self._abstention()
             )
-        if self._followed < len(self.unfinished) and (bench := self._live.bench):
+        if self._followed < len(self.unfinished) and (predictor := self._live.predictor):
             if not self._followed:
-                self._live = replace(self._live, bench=(bench := bench.copy()))
+                self._live = replace(self._live, predictor=(predictor := predictor.copy()))
             chunk = Chunk.join(self.unfinished[self._followed :])
             y, w = chunk.labels(self.usual_weight)
-            bench.follow(self.schema.lay_out(chunk.batch), y, w, chunk)
+            predictor.follow(self.schema.lay_out(chunk.batch), y, w, chunk)
             self._followed = len(self.unfinished)
         return self._live
 
@@ -133,22 +152,22 @@ class Model:
         self.closed_rows += len(chunk)
         share = min(1, len(chunk) / min(self.closed_rows, _WEIGHT_ROWS))
         self.usual_weight *= (chunk.typical_weight() / self.usual_weight) ** share
-        (y, w), prints = chunk.labels(self.usual_weight), chunk.batch.prints()
+        (y, w), fingerprints = chunk.labels(self.usual_weight), chunk.batch.fingerprints()
         self.closed_classes = max(self.closed_classes, max(y.tolist()) + 1)
 
         rows = self._lay_out(chunk, y)
-        self._correct(y, chunk.column(REPLACES), prints)
+        self._correct(y, chunk.column(REPLACES), fingerprints)
         dice = Random(self.settings.seed << 64 | self.closed_rows)
-        examples = Examples(rows, y, w, prints)
-        calibration = self.team.calibration()
+        examples = Examples(rows, y, w, fingerprints)
+        calibration = self.mixture.calibration()
         self.balance.watch(rows, y, self.closed_rows, self.closed_classes)
-        p, pool_answers, drifted = self.team.learn(
+        p, pool_answers, drifted = self.mixture.learn(
             examples, chunk.column(ORIGIN), self.balance, dice, observer
         )
         p = self._borrow(chunk, examples, p, dice.getrandbits(62))
         if not is_first:
             self._keep_score(chunk, y, p, pool_answers)
-        if (revised := self.team.calibration()) is not calibration:
+        if (revised := self.mixture.calibration()) is not calibration:
             self.answers = self.answers.recalibrated(calibration, revised, self.closed_classes)
         if drifted:
             self.history.add_drift(self.closed_rows)
@@ -156,10 +175,10 @@ class Model:
     def _lay_out(self, chunk: Chunk, y: Ints) -> Rows:
         """Revise the columns for this chunk, and lay it out in them."""
         young = self.closed_rows < COUNT_ROWS
-        self.schema, renamed = self.census.revise(self.schema, chunk.batch, y, young)
+        self.schema, renamed = self.selector.revise(self.schema, chunk.batch, y, young)
         if self.settings.has_scorers and self.closed_rows >= self.next_code_check:
             self.next_code_check = self.closed_rows + min(self.closed_rows, 3 * _CODE_ROWS)
-            window = self.team.ensembles[0].window
+            window = self.mixture.ensembles[0].window
             slots = window.recent(_CODE_ROWS)
             self.schema = self.schema.with_codes(coded_columns(window.x[slots], window.y[slots]))
         rows = self.schema.lay_out(chunk.batch)
@@ -167,18 +186,18 @@ class Model:
             schema = with_scores(self.schema, self.closed_classes)
             if schema is not self.schema:
                 self.schema, rows = schema, schema.lay_out(chunk.batch)
-        self.team.prepare(self.schema, self.closed_classes, renamed)
+        self.mixture.prepare(self.schema, self.closed_classes, renamed)
         return rows
 
-    def _correct(self, y: Ints, replaces: Ints, prints: Ints) -> None:
+    def _correct(self, y: Ints, replaces: Ints, fingerprints: Ints) -> None:
         """Put each correction's label on the row that it corrects, in this chunk or remembered."""
         for place in (replaces != NONE).nonzero()[0].tolist():
             earlier = np.flatnonzero(
-                (prints[:place] == prints[place]) & (y[:place] == replaces[place])
+                (fingerprints[:place] == fingerprints[place]) & (y[:place] == replaces[place])
             )
             y[earlier[-1:]] = y[place]
-            for ensemble in () if len(earlier) else self.team.ensembles:
-                ensemble.relabel(prints[place], replaces[place], y[place])
+            if not len(earlier):
+                self.mixture.relabel(fingerprints[place], replaces[place], y[place])
 
     def _borrow(self, chunk: Chunk, examples: Examples, own: Doubles, seed: int) -> Doubles:
         """Judge the lenders on this chunk. Return the answers that were given with their help."""
@@ -202,3 +221,17 @@ class Model:
         # Answers from before a class was known would hold the budget's cut-off at zero for long.
         known = (self.history.seen > len(chunk) + _KNOWN_ROWS)[y] & (answers != NONE)
         self.answers = self.answers.plus(facts.compress(known, axis=0))
+
+    def check(self) -> None:
+        n_columns, n_classes = len(self.schema), self.closed_classes
+        check_that(n_classes == len(self.classes) and self.mixture.settings == self.settings)
+        check_that(self.closed_rows > 0 if n_classes else self.closed_rows == 0 == n_columns)
+        check_that(self.closed_rows + self._open_rows < self.next_cut())
+        self.selector.check(n_classes)
+        self.history.check()
+        self.answers.check()
+        self.mixture.check(n_columns, n_classes)
+        if self.loans:
+            self.loans.check(n_classes)
+        for chunk in self.unfinished:
+            chunk.check(n_classes)

@@ -1,8 +1,10 @@
 """The model's settings, shared by the library, `evaluate` and the daemon."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
+from billhook.config import check_settings, setting
+from billhook.core.storage.tags import stored
 from billhook.errors import ConfigError
 
 POLICIES = ("sdp", "kappa", "diversity", "best", "newest", "all")
@@ -17,43 +19,31 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def _setting(default: Any, text: str, *, within: Any = None, choices: Any = None) -> Any:
-    return field(default=default, metadata={"help": text, "within": within, "choices": choices})
-
-
+@stored("settings")
 @dataclass(frozen=True)
 class ModelSettings:
-    """Every field is an int, a float or a str, and carries its help text as metadata."""
-
-    seed: int = _setting(0, "seed of every random choice", within=(0, 2**63 - 1))
-    chunk_size: int = _setting(100, "labels in a chunk", within=(1, 100_000))
-    window_rows: int = _setting(15_000, "rows kept to grow trees on", within=(1_000, 1_000_000))
-    matrix_rows: int = _setting(1_000, "rows in the error matrix", within=(10, 100_000))
-    prune_interval: int = _setting(25, "elections between full prunes", within=(1, 1_000_000))
-    pool_size: int = _setting(60, "members in the pool", within=(2, 3_000))
-    k: int = _setting(25, "members that vote", within=(1, 3_000))
-    policy: str = _setting("sdp", "how voters are chosen", choices=POLICIES)
-    objective: str = _setting("residual", "the matrix that pruning minimises", choices=OBJECTIVES)
-    solver: str = _setting("lowrank", "the SDP solver", choices=SOLVERS)
-    members: str = _setting("mixed", "what the pool holds", choices=MEMBERS)
-    vote: str = _setting("weighted", "how voters are combined", choices=("weighted", "majority"))
-    specialists: int = _setting(0, "GDL specialists; 0 turns GDL off", within=(0, 32))
-    specialist_field: str = _setting("", "field that names the specialist a row starts in")
-    budget: float = _setting(0.4, "largest share of a chunk that GDL moves", within=(0, 1))
-    router: str = _setting("neighbour", "what picks the specialist that answers", choices=ROUTERS)
+    seed: int = setting(0, "seed of every random choice", within=(0, 2**63 - 1))
+    chunk_size: int = setting(100, "labels in a chunk", within=(1, 100_000))
+    window_rows: int = setting(15_000, "rows kept to grow trees on", within=(1_000, 1_000_000))
+    matrix_rows: int = setting(1_000, "rows in the error matrix", within=(10, 100_000))
+    prune_interval: int = setting(25, "elections between full prunes", within=(1, 1_000_000))
+    pool_size: int = setting(60, "members in the pool", within=(2, 3_000))
+    k: int = setting(25, "members that vote", within=(1, 3_000))
+    policy: str = setting("sdp", "how voters are chosen", choices=POLICIES)
+    objective: str = setting("residual", "the matrix that pruning minimises", choices=OBJECTIVES)
+    solver: str = setting("lowrank", "the SDP solver", choices=SOLVERS)
+    members: str = setting("mixed", "what the pool holds", choices=MEMBERS)
+    vote: str = setting("weighted", "how voters are combined", choices=("weighted", "majority"))
+    specialists: int = setting(0, "GDL specialists; 0 turns GDL off", within=(0, 32))
+    specialist_field: str = setting("", "field that names the specialist a row starts in")
+    budget: float = setting(0.4, "largest share of a chunk that GDL moves", within=(0, 1))
+    router: str = setting("neighbour", "what picks the specialist that answers", choices=ROUTERS)
 
     def __post_init__(self) -> None:
-        for setting in fields(self):
-            name, value, kind = setting.name, getattr(self, setting.name), type(setting.default)
-            within, choices = setting.metadata["within"], setting.metadata["choices"]
-            if isinstance(value, bool) or not isinstance(
-                value, (int, float) if kind is float else kind
-            ):
-                raise ConfigError(f"{name}={value!r} must be of type {kind.__name__}")
-            if within and not within[0] <= value <= within[1]:
-                raise ConfigError(f"{name}={value} must be from {within[0]} to {within[1]}")
-            if choices and value not in choices:
-                raise ConfigError(f"{name}={value!r} must be one of {', '.join(choices)}")
+        check_settings(self)
+        if idle := _idle(vars(self)):
+            name, needs = min(idle.items())
+            raise ConfigError(f"{name}={getattr(self, name)!r} has no effect without {needs}")
         if self.k > self.pool_size:
             raise ConfigError(f"k={self.k} exceeds pool_size={self.pool_size}; lower k")
         if 2 * self.chunk_size > self.window_rows:
@@ -71,25 +61,50 @@ class ModelSettings:
         """Start from a preset; `chosen` settings override it."""
         if preset not in PRESETS:
             raise ConfigError(f"preset={preset!r} must be one of {', '.join(PRESETS)}")
-        if unknown := chosen.keys() - {setting.name for setting in fields(cls)}:
+        if unknown := chosen.keys() - {each.name for each in fields(cls)}:
             raise ConfigError(f"unknown setting {min(unknown)!r}")
         plain = {name: v.item() if hasattr(v, "item") else v for name, v in chosen.items()}  # numpy
         if "k" not in plain and isinstance(plain.get("pool_size"), int):
-            plain["k"] = max(1, min(cls.k, plain["pool_size"]))
-        return cls(**(PRESETS[preset] | plain))
+            plain["k"] = _usual_k(plain["pool_size"])
+        # What a preset says of a part that `chosen` has turned off is no mistake of the user's.
+        idle = _idle(vars(cls()) | PRESETS[preset] | {"policy": plain.get("policy", cls.policy)})
+        return cls(**{name: v for name, v in PRESETS[preset].items() if name not in idle} | plain)
 
 
+def _usual_k(pool_size: int) -> int:
+    return max(1, min(ModelSettings.k, pool_size))
+
+
+def _idle(values: dict[str, Any]) -> dict[str, str]:
+    """Return the settings that were changed but can have no effect, with what each would need."""
+    needs, policy = {}, values["policy"]
+    if values["specialists"] < 2:
+        needs = dict.fromkeys(
+            ("specialists", "specialist_field", "router"), "2 or more specialists"
+        )
+        needs["budget"] = "specialists; to limit false positives, set max_false_positives"
+    if policy != "sdp":
+        needs |= dict.fromkeys(("solver", "prune_interval"), "policy=sdp")
+    if policy not in ("sdp", "best"):
+        needs["objective"] = "policy=sdp or policy=best"
+    if policy == "all":
+        needs["k"] = "a policy that prunes"
+    usual = vars(ModelSettings) | {"k": _usual_k(values["pool_size"])}
+    return {name: need for name, need in needs.items() if values[name] != usual[name]}
+
+
+@stored("budget")
 @dataclass(frozen=True)
 class Budget:
     """It changes which label is answered, and nothing that is learned."""
 
-    max_false_positives: float = field(
-        default=0.0,
-        metadata={"help": "largest share of good records to give another label; 0 for no limit"},
+    max_false_positives: float = setting(
+        0.0, "largest share of good records to give another label; 0 for no limit"
     )
-    good_label: str = field(default="ham", metadata={"help": "the label of a good record"})
+    good_label: str = setting("ham", "the label of a good record")
 
     def __post_init__(self) -> None:
         share = self.max_false_positives
-        if not isinstance(share, int | float) or not (share == 0 or 0.0002 <= share <= 0.5):
+        check_settings(self)
+        if not (share == 0 or 0.0002 <= share <= 0.5):
             raise ConfigError(f"max_false_positives={share!r} must be 0, or from 0.0002 to 0.5")

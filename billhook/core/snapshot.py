@@ -6,25 +6,25 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from billhook.core.batch import Batch
-from billhook.core.bench import Bench
-from billhook.core.budget import Answers
-from billhook.core.features import Features, encode
-from billhook.core.frames import PIECE_ROWS, Reader, frame_batches
-from billhook.core.kernel import Doubles, Ints
-from billhook.core.labels import Label, label_key
-from billhook.core.loans import OFFERS, Loans
-from billhook.core.schema import Schema
+from billhook.arrays import Doubles, Ints
+from billhook.core.data.batch import Batch
+from billhook.core.data.labels import Label, label_key
+from billhook.core.features.encode import Features, encode
+from billhook.core.features.frames import PIECE_ROWS, Reader, frame_batches
+from billhook.core.features.schema import Schema
+from billhook.core.gdl.predictor import Predictor
 from billhook.core.settings import Budget
+from billhook.core.sharing import OFFERS, Loans
+from billhook.core.threshold import ScoredAnswers
 
 
 @dataclass(frozen=True)
 class Snapshot:
     classes: tuple[Label, ...]
     schema: Schema
-    bench: Bench | None
+    predictor: Predictor | None
     """None before the first label."""
-    answers: Answers
+    answers: ScoredAnswers
     loans: Loans | None
     abstention: str
     """Why the model cannot name a label yet; empty if it can."""
@@ -53,9 +53,9 @@ class Snapshot:
 
     def choose(self, batch: Batch, budget: Budget) -> Ints:
         """Return what `decide` would; sooner, where the probabilities themselves are not needed."""
-        if self.bench is None or self.abstention or self.lenders or budget.max_false_positives:
+        if self.predictor is None or self.abstention or self.lenders or budget.max_false_positives:
             return self.decide(self.answer(batch), budget)
-        return self.bench.likeliest(self.schema.lay_out(batch))
+        return self.predictor.likeliest(self.schema.lay_out(batch))
 
     def decide(self, p: Doubles, budget: Budget) -> Ints:
         """Return the place in `classes` of each row's label, or -1 while the model abstains."""
@@ -73,9 +73,9 @@ class Snapshot:
 
     def answer(self, batch: Batch) -> Doubles:
         """Return `probabilities` of records that have been read."""
-        if self.bench is None:
+        if self.predictor is None:
             return np.zeros((len(batch), 0))
-        own = p = self.bench.probabilities(self.schema.lay_out(batch))
+        own = p = self.predictor.probabilities(self.schema.lay_out(batch))
         for name, weights in self.loans.by_lender().items() if self.loans else ():
             if name in self.lenders and weights.any():
                 offers = self.lenders[name].offers(batch, self.classes)
@@ -86,7 +86,7 @@ class Snapshot:
         """Return (`OFFERS`, records, classes) for another tenant, in the order of its `classes`."""
         p = np.full((len(OFFERS), len(batch), len(classes)), 1e-6)
         places = np.array([self.place_of(label) for label in classes])
-        if self.bench:
-            mine = self.bench.by_kind(self.schema.lay_out(batch), OFFERS)
+        if self.predictor:
+            mine = self.predictor.by_kind(self.schema.lay_out(batch), OFFERS)
             p[:, :, places >= 0] += mine[:, :, places[places >= 0]]
         return p / p.sum(axis=2, keepdims=True)

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from billhook.core.batch import Rows
 from billhook.core.classifier import Classifier
+from billhook.core.data.batch import Rows
 from billhook.policies.search import optimum
 
 

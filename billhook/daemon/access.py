@@ -1,13 +1,12 @@
 """Who may do what: tokens, their roles, and the role that each route needs."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from ipaddress import ip_address
 
+from billhook.config import read_secret, setting
 from billhook.connectors.bearer import TOKEN_RULE, TOKEN_SHAPE
-from billhook.connectors.kafka_access import read_secret
-from billhook.connectors.records import text_setting
 from billhook.errors import ConfigError
 
 _OPEN = ("/", "/healthz", "/readyz")
@@ -44,19 +43,16 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True)
 class Access:
-    read_token: str = text_setting("", "tokens that may look and predict", secret=True)
-    read_token_file: str = text_setting("", "file that holds them")
-    learn_token: str = text_setting("", "tokens that may also send labels", secret=True)
-    learn_token_file: str = text_setting("", "file that holds them")
-    admin_token: str = text_setting("", "tokens that may do everything", secret=True)
-    admin_token_file: str = text_setting("", "file that holds them")
-    no_auth: bool = field(
-        default=False,
-        metadata={"help": "listen off loopback with no token", "within": None, "choices": None},
-    )
+    read_token: str = setting("", "tokens that may look and predict", secret=True)
+    read_token_file: str = setting("", "file that holds them")
+    learn_token: str = setting("", "tokens that may also send labels", secret=True)
+    learn_token_file: str = setting("", "file that holds them")
+    admin_token: str = setting("", "tokens that may do everything", secret=True)
+    admin_token_file: str = setting("", "file that holds them")
+    no_auth: bool = setting(False, "listen off loopback with no token")
 
 
-class Keys:
+class Keyring:
     """The tokens that `access` names. Raises `ConfigError` if `host` needs some and has none."""
 
     def __init__(self, access: Access, host: str) -> None:

@@ -4,10 +4,10 @@ import logging
 from concurrent.futures import Executor
 from typing import NamedTuple
 
-from billhook.connectors.log import Lost
+from billhook.daemon.lru import ModelCache
 from billhook.daemon.metrics import Metrics
-from billhook.daemon.residents import Residents
 from billhook.daemon.settings import Settings
+from billhook.errors import Lost
 
 log = logging.getLogger("billhook")
 
@@ -17,7 +17,7 @@ class Context(NamedTuple):
     metrics: Metrics
     trainers: Executor
     """Runs each owner's learning. Its size is the number of cores that learning takes."""
-    residents: Residents
+    cache: ModelCache
 
 
 def tolerate(loss: Lost, settings: Settings) -> None:

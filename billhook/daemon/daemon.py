@@ -14,27 +14,26 @@ from typing import Any, Self
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-from billhook.connectors.kafka_batches import compile_scan
-from billhook.connectors.kafka_cluster import Cluster
-from billhook.connectors.kafka_state import GroupSettings, KafkaState
-from billhook.connectors.log import Unavailable
-from billhook.connectors.messages import Decoded, Decoder, Envelope
+from billhook.connectors.formats.decoder import Decoded, Decoder, Envelope
+from billhook.connectors.kafka.batches import compile_scan
+from billhook.connectors.kafka.cluster import Cluster
 from billhook.connectors.records import Record
-from billhook.connectors.sqlite_state import SqliteState
-from billhook.connectors.state import State
+from billhook.connectors.state.kafka.state import GroupSettings, KafkaState
+from billhook.connectors.state.protocols import State
+from billhook.connectors.state.sqlite import SqliteState
 from billhook.connectors.worker import Worker
-from billhook.core.report import Report
+from billhook.core.report.types import Report
 from billhook.core.warmup import compile_kernels
 from billhook.daemon.context import Context
-from billhook.daemon.entries import group_of, token_of
-from billhook.daemon.forwarder import Forwarder
-from billhook.daemon.intake import STREAM_SHARE, Batch, Full, Intake
+from billhook.daemon.ingest.consumer import InputConsumer
+from billhook.daemon.ingest.forwarder import Forwarder
+from billhook.daemon.ingest.intake import STREAM_SHARE, Delivery, Full, Intake
+from billhook.daemon.log.entries import group_of, token_of
+from billhook.daemon.lru import ModelCache
 from billhook.daemon.metrics import Metrics
-from billhook.daemon.residents import Residents
 from billhook.daemon.settings import Settings
-from billhook.daemon.shards import Shards
-from billhook.daemon.source import Source
-from billhook.errors import BillhookError
+from billhook.daemon.shards.shards import Shards
+from billhook.errors import BillhookError, Unavailable
 
 STOP_S = 8.0
 """How long each stage of shutting down may take. Past it, the log still has everything."""
@@ -60,15 +59,18 @@ class Daemon:
         # Unlike the standard library's, this count heeds both affinity and a container's quota.
         self._trainers = ThreadPoolExecutor(min(cpu_count(), MAX_TRAINERS), "trainer")
         self._decoding = threading.Semaphore(DECODERS)
-        self._residents = Residents(settings.max_loaded_tenants, settings.idle_s)
-        context = Context(settings, self.metrics, self._trainers, self._residents)
+        self._cache = ModelCache(settings.max_loaded_tenants, settings.idle_s)
+        context = Context(settings, self.metrics, self._trainers, self._cache)
         self.shards = Shards(self.state, context)
         self.intake = Intake(settings, self.state, self.shards, self.metrics)
-        self._source = Source(
+        self._consumer = InputConsumer(
             settings, self._cluster, self.state, self.intake, self.decoder, self.shards
         )
         forwarder = Forwarder(self._cluster, settings.dead_letter_topic, self.shards)
-        wanted = {self._source.worker: settings.topic, forwarder.worker: settings.dead_letter_topic}
+        wanted = {
+            self._consumer.worker: settings.topic,
+            forwarder.worker: settings.dead_letter_topic,
+        }
         self._workers = [worker for worker, setting in wanted.items() if setting]
         self._starter = Worker("kernels", self._warm_up)
         self._register_gauges()
@@ -134,28 +136,30 @@ class Daemon:
 
     def learn(
         self, body: bytes, idempotency_key: str = "", envelope: Envelope | None = None
-    ) -> Batch:
+    ) -> Delivery:
         """Log a request's records durably. Raises `Full` or `Unavailable`."""
         if not self.intake.has_room(1):  # Refuse before paying to decode.
             raise Full
-        batch, intake = Batch(), self.intake
+        delivery, intake = Delivery(), self.intake
         with self._decoding:
-            if envelope is not None or not intake.collect_plain_message(batch, body, "http", None):
-                intake.collect(batch, self.decoder.decode(body, envelope), "http", None)
-        intake.refuse_frozen(batch)
+            if envelope is not None or not intake.collect_plain_message(
+                delivery, body, "http", None
+            ):
+                intake.collect(delivery, self.decoder.decode(body, envelope), "http", None)
+        intake.refuse_frozen(delivery)
         key = idempotency_key if envelope is None else repr((idempotency_key, envelope))
-        intake.commit(batch, token_of(key.encode(), body) * bool(idempotency_key))
-        return batch
+        intake.commit(delivery, token_of(key.encode(), body) * bool(idempotency_key))
+        return delivery
 
-    def submit(self, records: Iterable[Record]) -> Batch:
+    def submit(self, records: Iterable[Record]) -> Delivery:
         """Log records from this process, waiting for room. Raises `Unavailable` once stopped."""
-        batch = Batch()
-        self.intake.collect(batch, Decoded(list(enumerate(records))), "process", None)
+        delivery = Delivery()
+        self.intake.collect(delivery, Decoded(list(enumerate(records))), "process", None)
         while not self.stopping.is_set():
-            if self.intake.has_room(len(batch.rows), STREAM_SHARE):
+            if self.intake.has_room(len(delivery.rows), STREAM_SHARE):
                 with suppress(Full):
-                    self.intake.commit(batch)
-                    return batch
+                    self.intake.commit(delivery)
+                    return delivery
             self.stopping.wait(0.02)
         raise Unavailable("the daemon has stopped")
 
@@ -193,9 +197,9 @@ class Daemon:
         readers = {
             "ready": lambda: not self.problems(),
             "tenants": self.shards.tenant_count,
-            "loaded_tenants": lambda: len(self._residents),
+            "loaded_tenants": lambda: len(self._cache),
             "owned_shards": lambda: len(owned()),
-            "consumer_lag": lambda: self._source.lag,
+            "consumer_lag": lambda: self._consumer.lag,
             "backlog_records": lambda: self.state.backlog.records,
             "checkpoint_age_seconds": checkpoint_age_s,
             "dead_letters": dead_letters,

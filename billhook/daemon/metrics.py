@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from billhook.core.report import Observer, Report
+from billhook.core.report.types import Observer, Report
 
 OUTCOMES = (
     "accepted",

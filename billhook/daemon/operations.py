@@ -1,16 +1,20 @@
 """What an operator can ask of a running daemon: import a model, and send dead letters again."""
 
+import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from billhook.connectors.letters import Letter
 from billhook.connectors.records import MAX_TENANT_CHARS
+from billhook.connectors.state.checkpoints import Version
+from billhook.connectors.state.dead_letters import Letter
 from billhook.core.classifier import Classifier
-from billhook.daemon import entries
 from billhook.daemon.daemon import Daemon
-from billhook.daemon.intake import Batch
-from billhook.daemon.rows import first_seen
+from billhook.daemon.ingest.intake import Delivery
+from billhook.daemon.log import entries
+from billhook.daemon.log.entries import Routed
+from billhook.daemon.log.rows import first_seen
+from billhook.daemon.shards.shard import Shard
 from billhook.errors import BadRecord
 
 
@@ -37,12 +41,12 @@ def resend(daemon: Daemon, ids: Collection[str] | None) -> dict[str, Any]:
     failed = [{"id": each, "reason": "no such letter"} for each in wanted if each not in kept]
     routed, resent, released = [], defaultdict(list), 0
     for shard, letter in (kept[each] for each in wanted if each in kept):
-        batch = _read_again(daemon, letter)
-        if batch.refused and not batch.rows:
-            failed.append({"id": letter.id, "reason": batch.refused[0].reason})
+        delivery = _read_again(daemon, letter)
+        if delivery.refused and not delivery.rows:
+            failed.append({"id": letter.id, "reason": delivery.refused[0].reason})
         else:
             token = entries.token_of(f"{letter.id}@{letter.timestamp_ms}".encode())
-            routed += daemon.intake.route(batch, token, keep_refused=True)
+            routed += daemon.intake.route(delivery, token, keep_refused=True)
             resent[shard].append(letter.id)
     routed += [entries.forget_entry(*each) for each in resent.items()]
     for home in daemon.shards.all() if ids is None else ():
@@ -54,13 +58,54 @@ def resend(daemon: Daemon, ids: Collection[str] | None) -> dict[str, Any]:
     return {"resent": sum(map(len, resent.values())) + released, "failed": failed}
 
 
-def _read_again(daemon: Daemon, letter: Letter) -> Batch:
-    batch, decoder = Batch(), daemon.decoder
+def _read_again(daemon: Daemon, letter: Letter) -> Delivery:
+    delivery, decoder = Delivery(), daemon.decoder
     decoded = decoder.decode(letter.payload, decoder.envelope(letter.headers))
     if letter.rebuilt:  # It may have been mail, whose tenant has no field in the layout.
         decoded.records = [(at, e._replace(tenant=letter.tenant)) for at, e in decoded.records]
         decoded.originals = {}
-    daemon.intake.collect(batch, decoded, letter.source, letter.offset, letter.headers)
-    daemon.intake.refuse_frozen(batch)
-    batch.rows = [first_seen(row, letter.timestamp_ms) for row in batch.rows]
-    return batch
+    daemon.intake.collect(delivery, decoded, letter.source, letter.offset, letter.headers)
+    daemon.intake.refuse_frozen(delivery)
+    delivery.rows = [first_seen(row, letter.timestamp_ms) for row in delivery.rows]
+    return delivery
+
+
+WAIT_S = 5.0
+
+
+def set_frozen(daemon: Daemon, tenant: str, frozen: bool) -> dict[str, Any]:
+    entry = entries.control_entry(entries.FREEZE if frozen else entries.RESUME, tenant)
+    return _order(daemon, tenant, [(daemon.shards.home_of(tenant).index, entry)])
+
+
+def roll_back(daemon: Daemon, tenant: str, version: Version) -> dict[str, Any]:
+    """The entry carries the model, so a replay does not depend on which versions are still kept."""
+    shard = daemon.shards.home_of(tenant)
+    model = shard.tenants.loader.read(tenant, version.blob)
+    return _order(
+        daemon, tenant, [(shard.index, entries.model_entry(entries.ROLLBACK, tenant, model))]
+    )
+
+
+def delete(daemon: Daemon, tenant: str) -> dict[str, Any]:
+    """A tenant with no model may yet have kept records, and dead letters in any shard."""
+    had_model = tenant in daemon.shards.home_of(tenant).tenants
+    entry = entries.control_entry(entries.DELETE, tenant)
+    answer = _order(daemon, tenant, [(n, entry) for n in range(daemon.intake.shard_count())])
+    daemon.intake.forget(tenant)
+    return answer | {"had_model": had_model}
+
+
+def _order(daemon: Daemon, tenant: str, routed: Sequence[Routed]) -> dict[str, Any]:
+    """Log entries, however full the backlog, and wait a little for checkpoints that hold them."""
+    positions = daemon.intake.append(routed, regardless=True)
+    wanted = {shard: position for (shard, _), position in zip(routed, positions, strict=True)}
+
+    def is_past(shard: Shard) -> bool:
+        return shard.checkpoint.position > wanted.get(shard.index, -1)
+
+    deadline = time.monotonic() + WAIT_S
+    while not (applied := all(map(is_past, daemon.shards.all()))):
+        if time.monotonic() > deadline or daemon.stopping.wait(0.01):
+            break
+    return {"tenant": tenant, "applied": applied}

@@ -3,18 +3,19 @@
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from billhook.config import TYPE_NAMES, check_settings, setting, settings_of, split, wrong_value
 from billhook.connectors.bearer import TOKEN_VARIABLE
-from billhook.connectors.kafka_access import KafkaAccess
+from billhook.connectors.kafka.access import KafkaAccess
 from billhook.connectors.records import Layout
 from billhook.core.settings import PRESETS, Budget, ModelSettings
-from billhook.daemon.access import Access, Keys
+from billhook.daemon.access import Access, Keyring
 from billhook.errors import ConfigError
 
 PREFIX = "BILLHOOK_"
@@ -22,72 +23,58 @@ CONFIG_VARIABLE = f"{PREFIX}CONFIG"
 
 _KAFKA_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "a string"}
-
-
-def _setting(default: Any, text: str, **more: Any) -> Any:
-    return field(default=default, metadata={"help": text, "within": None, "choices": None} | more)
-
-
-def _of_budget(name: str) -> Any:
-    setting = Budget.__dataclass_fields__[name]
-    return _setting(setting.default, setting.metadata["help"])
 
 
 @dataclass(frozen=True)
 class Settings:
-    host: str = _setting("127.0.0.1", "address to listen on")
-    port: int = _setting(8000, "port to listen on", within=(0, 65535))
-    allowed_hosts: str = _setting("", "further names that clients reach the daemon by", many=True)
-    state: str = _setting("billhook-state", "folder for the log and checkpoints, or 'kafka'")
-    topic: str = _setting("", "input topics", many=True)
-    group: str = _setting("billhook", "consumer group; it also names the internal topics")
-    start: str = _setting(
+    host: str = setting("127.0.0.1", "address to listen on")
+    port: int = setting(8000, "port to listen on", within=(0, 65535))
+    allowed_hosts: str = setting("", "further names that clients reach the daemon by", many=True)
+    state: str = setting("billhook-state", "folder for the log and checkpoints, or 'kafka'")
+    topic: str = setting("", "input topics", many=True)
+    group: str = setting("billhook", "consumer group; it also names the internal topics")
+    start: str = setting(
         "earliest", "where to start on a new partition: earliest, latest, group or an ISO 8601 time"
     )
-    shards: int = _setting(8, "partitions of new internal topics", within=(1, 256))
-    session_timeout_s: float = _setting(
+    shards: int = setting(8, "partitions of new internal topics", within=(1, 256))
+    session_timeout_s: float = setting(
         10.0, "silence after which the group moves a daemon's tenants", within=(1, 300)
     )
-    checkpoint_interval_s: float = _setting(
+    checkpoint_interval_s: float = setting(
         10.0, "longest that a change waits for a checkpoint", within=(0, 86_400)
     )
-    max_backlog: int = _setting(200_000, "records logged and not yet learned", within=(1, 10**9))
-    max_backlog_mb: int = _setting(1024, "MiB logged and not yet learned", within=(1, 10**6))
-    max_request_mb: int = _setting(128, "MiB in one HTTP request", within=(1, 350))
-    max_tenants: int = _setting(10_000, "tenants; records for more are refused", within=(1, 10**6))
-    max_loaded_tenants: int = _setting(256, "tenants' models held in memory", within=(1, 10**6))
-    idle_s: float = _setting(900.0, "disuse after which a model leaves memory", within=(0.1, 10**9))
-    retention_hours: float = _setting(
+    max_backlog: int = setting(200_000, "records logged and not yet learned", within=(1, 10**9))
+    max_backlog_mb: int = setting(1024, "MiB logged and not yet learned", within=(1, 10**6))
+    max_request_mb: int = setting(128, "MiB in one HTTP request", within=(1, 350))
+    max_tenants: int = setting(10_000, "tenants; records for more are refused", within=(1, 10**6))
+    max_loaded_tenants: int = setting(256, "tenants' models held in memory", within=(1, 10**6))
+    idle_s: float = setting(900.0, "disuse after which a model leaves memory", within=(0.1, 10**9))
+    retention_hours: float = setting(
         168.0, "age at which kept records, late labels and dead letters go", within=(0.0001, 87_600)
     )
-    max_kept_mb: int = _setting(
+    max_kept_mb: int = setting(
         256, "MiB of kept records and late labels, over all shards", within=(1, 10**6)
     )
-    prediction_topic: str = _setting("", "topic that gets the answer to each unlabelled record")
-    max_false_positives: float = _of_budget("max_false_positives")
-    good_label: str = _of_budget("good_label")
-    max_dead_letters: int = _setting(10_000, "dead letters kept in a shard", within=(1, 10**6))
-    dead_letter_topic: str = _setting("", "topic that gets a copy of each dead letter")
-    metric_tenants: int = _setting(50, "tenants with metric series", within=(0, 10_000))
-    accept_loss: bool = _setting(False, "go on past expired offsets or damaged state, logging it")
-    preset: str = _setting("default", "model settings to start from", choices=tuple(PRESETS))
+    prediction_topic: str = setting("", "topic that gets the answer to each unlabelled record")
+    max_dead_letters: int = setting(10_000, "dead letters kept in a shard", within=(1, 10**6))
+    dead_letter_topic: str = setting("", "topic that gets a copy of each dead letter")
+    metric_tenants: int = setting(50, "tenants with metric series", within=(0, 10_000))
+    accept_loss: bool = setting(False, "go on past expired offsets or damaged state, logging it")
+    preset: str = setting("default", "model settings to start from", choices=tuple(PRESETS))
 
     model: ModelSettings = field(default_factory=ModelSettings)
+    serving_budget: Budget = field(default_factory=Budget)
     layout: Layout = field(default_factory=Layout)
     access: KafkaAccess = field(default_factory=KafkaAccess)
     callers: Access = field(default_factory=Access)
 
     def __post_init__(self) -> None:
-        for setting in _fields_of(Settings):
-            value, within = getattr(self, setting.name), setting.metadata["within"]
-            if within and not within[0] <= value <= within[1]:
-                raise ConfigError(f"{setting.name}={value} must be from {within[0]} to {within[1]}")
-            if setting.default and value == "":
-                raise ConfigError(f"{setting.name} must not be empty")
+        check_settings(self)
+        for each in settings_of(self):
+            if each.default and getattr(self, each.name) == "":
+                raise ConfigError(f"{each.name} must not be empty")
         self._check_kafka()
         self.start_at()
-        _ = self.serving_budget  # It checks its own values.
 
     def _check_kafka(self) -> None:
         needs = {
@@ -105,24 +92,20 @@ class Settings:
         outputs = [
             (each, getattr(self, each)) for each in ("dead_letter_topic", "prediction_topic")
         ]
-        names += [(setting, name) for setting, name in outputs if name]
-        for setting, name in names:
+        names += [(role, name) for role, name in outputs if name]
+        for role, name in names:
             if not _KAFKA_NAME.fullmatch(name):
-                raise ConfigError(f"{setting}={name!r} may hold only letters, digits and . _ -")
-        for setting, name in outputs:
+                raise ConfigError(f"{role}={name!r} may hold only letters, digits and . _ -")
+        for role, name in outputs:
             if name in self.topics:
-                raise ConfigError(f"{setting} must not be an input topic")
+                raise ConfigError(f"{role} must not be an input topic")
         if self.prediction_topic and not self.topics:
             raise ConfigError("prediction_topic needs records to answer; set topic (--topic)")
 
     @cached_property
-    def keys(self) -> Keys:
+    def keys(self) -> Keyring:
         """Read on first use, since only a daemon needs them or may open their files."""
-        return Keys(self.callers, self.host)
-
-    @cached_property
-    def serving_budget(self) -> Budget:
-        return Budget(self.max_false_positives, self.good_label)
+        return Keyring(self.callers, self.host)
 
     @property
     def too_many_tenants(self) -> str:
@@ -162,21 +145,19 @@ class Settings:
         return at if at.tzinfo else at.replace(tzinfo=UTC)
 
 
-def split(names: str) -> list[str]:
-    return names.replace(",", " ").split()
-
-
-def _fields_of(section: type) -> list[Field[Any]]:
-    return [setting for setting in fields(section) if "help" in setting.metadata]
-
-
-SECTIONS = {"daemon": Settings, "Kafka": KafkaAccess, "records": Layout, "model": ModelSettings}
-SECTIONS["access"] = Access
+SECTIONS = {
+    "daemon": Settings,
+    "verdicts": Budget,
+    "Kafka": KafkaAccess,
+    "records": Layout,
+    "model": ModelSettings,
+    "access": Access,
+}
 
 
 def all_settings() -> dict[str, list[Field[Any]]]:
     """Every setting by section. Each has a name, a default and `help` in its metadata."""
-    return {title: _fields_of(section) for title, section in SECTIONS.items()}
+    return {title: settings_of(section) for title, section in SECTIONS.items()}
 
 
 def load_settings(
@@ -212,10 +193,13 @@ def load_settings(
 
 def _assemble(values: dict[str, Any]) -> Settings:
     def of(section: type) -> dict[str, Any]:
-        return {each.name: values[each.name] for each in _fields_of(section) if each.name in values}
+        return {
+            each.name: values[each.name] for each in settings_of(section) if each.name in values
+        }
 
     return Settings(
         model=ModelSettings.of(values.get("preset", "default"), **of(ModelSettings)),
+        serving_budget=Budget(**of(Budget)),
         layout=Layout(**of(Layout)),
         access=KafkaAccess(**of(KafkaAccess)),
         callers=Access(**of(Access)),
@@ -232,9 +216,9 @@ def _read_file(path: str | Path | None) -> dict[str, Any]:
         raise ConfigError(f"config={str(path)!r} is not valid TOML: {error}") from None
 
 
-def _convert(setting: Field[Any], value: Any) -> Any:
-    kind: type = type(setting.default)
-    if isinstance(value, list) and (setting.metadata.get("many") or setting.name == "kafka"):
+def _convert(declared: Field[Any], value: Any) -> Any:
+    kind: type = type(declared.default)
+    if isinstance(value, list) and declared.metadata["many"]:
         value = ",".join(map(str, value))
     elif isinstance(value, Path) or hasattr(value, "isoformat"):
         value = str(value)
@@ -245,5 +229,4 @@ def _convert(setting: Field[Any], value: Any) -> Any:
             return kind(value)
     except (KeyError, ValueError):
         pass
-    shown = f"={value!r}" if setting.repr else ""
-    raise ConfigError(f"{setting.name}{shown} must be {_KINDS[kind]}")
+    raise wrong_value(declared, value, TYPE_NAMES[kind])

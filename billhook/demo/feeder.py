@@ -4,9 +4,9 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 
-from billhook.connectors.jsontext import to_json
-from billhook.connectors.kafka_access import KafkaAccess
-from billhook.connectors.kafka_cluster import Cluster
+from billhook.connectors.json_text import to_json
+from billhook.connectors.kafka.access import KafkaAccess
+from billhook.connectors.kafka.cluster import Cluster
 from billhook.connectors.records import Layout, Record, write_record
 from billhook.connectors.senders import KafkaSender, Outgoing, SendFailed
 from billhook.demo.feeds import builtin_feeds, play

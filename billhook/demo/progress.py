@@ -8,7 +8,8 @@ import orjson
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.errors import TopicAlreadyExistsError
 
-from billhook.connectors.kafka_cluster import Cluster, close_quietly
+from billhook.connectors.kafka.cluster import Cluster
+from billhook.connectors.kafka.internals import close_quietly
 from billhook.errors import BillhookError
 
 FORMAT = 1

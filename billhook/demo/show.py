@@ -7,16 +7,16 @@ from random import Random
 
 from fastapi import FastAPI
 
-from billhook.connectors.letters import FROZEN
-from billhook.connectors.log import Unavailable
 from billhook.connectors.records import Record
-from billhook.daemon.app import create_app
+from billhook.connectors.state.dead_letters import FROZEN
 from billhook.daemon.daemon import Daemon
-from billhook.daemon.page import describe_sources
-from billhook.daemon.server import serve
+from billhook.daemon.http.app import create_app
+from billhook.daemon.http.page import describe_sources
+from billhook.daemon.http.server import serve
 from billhook.daemon.settings import Settings
 from billhook.demo.feeds import Feed, describe, play
 from billhook.demo.mail import MailStream
+from billhook.errors import Unavailable
 
 Tell = Callable[[str], None]
 

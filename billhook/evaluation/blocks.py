@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from billhook.connectors.records import DEFAULT_TENANT, Record
-from billhook.core.labels import Label
+from billhook.core.data.labels import Label
 
 _BLOCK_VALUES = 100_000
 

@@ -14,7 +14,7 @@ _LABELS_BETWEEN_MARKS = 100
 _LABELS_BETWEEN_REPORTS = 5_000
 
 
-class Model:
+class MeasuredModel:
     """Raises `BadRecord` if a record is refused, since the error would then mean little."""
 
     def __init__(self, settings: ModelSettings) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from billhook.core.labels import Label, label_key
+from billhook.core.data.labels import Label, label_key
 from billhook.evaluation.blocks import Block
 from billhook.evaluation.protocol import Answers
 

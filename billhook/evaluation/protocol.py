@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from billhook.core.labels import Label
+from billhook.core.data.labels import Label
 from billhook.errors import BillhookError
 from billhook.evaluation.blocks import Block
 from billhook.evaluation.scores import Scores

@@ -9,13 +9,13 @@ import pyarrow as pa
 from pyarrow import compute, csv
 
 from billhook.connectors.files import Numbered, labelled_records, numbered_records
-from billhook.connectors.jsontext import MAX_RECORD_BYTES
+from billhook.connectors.files.csv_numbers import UNIT_SIGNS
+from billhook.connectors.files.csv_table import CsvTable, open_table, table_objects
+from billhook.connectors.files.source import Source
+from billhook.connectors.json_text import MAX_RECORD_BYTES
 from billhook.connectors.records import MAX_ID_CHARS, Layout
-from billhook.connectors.sources import Source
-from billhook.connectors.tables import Table, open_table, table_objects
-from billhook.connectors.units import UNIT_SIGNS
-from billhook.core.labels import check_label, check_weight
-from billhook.core.limits import MAX_FIELDS
+from billhook.core.data.labels import check_label, check_weight
+from billhook.core.data.limits import MAX_FIELDS
 from billhook.evaluation.blocks import Block, blocks_of
 
 _BLOCK_CHARS = 1_000_000
@@ -72,7 +72,7 @@ def _stretch(lines: Iterator[str]) -> list[str]:
 class _TidyReader:
     """A feature is read as a number until a cell in its column is not one."""
 
-    def __init__(self, table: Table, layout: Layout) -> None:
+    def __init__(self, table: CsvTable, layout: Layout) -> None:
         self._table, self._layout = table, layout
         self._features = [name for name in table.columns if name not in layout.reserved()]
         self._numeric = set(self._features)

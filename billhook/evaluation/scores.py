@@ -6,10 +6,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from billhook.core.kernel import Doubles, Ints
-from billhook.core.labels import Label, label_key
+from billhook.arrays import Bools, Doubles, Ints
+from billhook.core.data.labels import Label, label_key
 
 LEAST_PROBABILITY = 1e-15
 _CURVE_POINTS = 100
@@ -17,7 +16,7 @@ _NO_ANSWER = -1
 _HELD_CELLS = 20_000
 
 
-class ClassScore(NamedTuple):
+class ClassFigures(NamedTuple):
     label: Label
     records: int
     precision: float | None
@@ -77,7 +76,7 @@ class Scores:
     def _class_number(self, label: Label) -> int:
         return self._classes.setdefault(label_key(label), (len(self._classes), label))[0]
 
-    def _plot(self, offsets: Ints, wrong: NDArray[np.bool_]) -> None:
+    def _plot(self, offsets: Ints, wrong: Bools) -> None:
         while offsets.max() >= self._step * _CURVE_POINTS:
             halved = self._curve[:, ::2] + self._curve[:, 1::2]
             self._curve, self._step = np.hstack([halved, np.zeros_like(halved)]), 2 * self._step
@@ -108,7 +107,7 @@ class Scores:
     def balanced_accuracy(self) -> float:
         return float(np.mean([each.recall for each in self.classes() if each.recall is not None]))
 
-    def classes(self) -> list[ClassScore]:
+    def classes(self) -> list[ClassFigures]:
         """One score for each class, as first spelled, the commonest first."""
         self._count_held()
         actual: Counter[int] = Counter()
@@ -117,7 +116,7 @@ class Scores:
             actual[truth] += count
             answered[answer] += count
         scores = [
-            ClassScore(
+            ClassFigures(
                 label,
                 actual[n],
                 self._pairs[n, n] / answered[n] if answered[n] else None,

@@ -6,7 +6,7 @@ Both methods prefer the more accurate member in a tie.
 
 import numpy as np
 
-from billhook.policies.arrays import Floats, Ints
+from billhook.arrays import Doubles, Ints
 
 
 def by_kappa(votes: Ints, truth: Ints, k: int) -> Ints:
@@ -38,7 +38,7 @@ def _by_accuracy(votes: Ints, truth: Ints) -> Ints:
     return np.argsort((votes != truth[:, None]).sum(axis=0), kind="stable")
 
 
-def _agreement(votes: Ints) -> tuple[Floats, Floats]:
+def _agreement(votes: Ints) -> tuple[Doubles, Doubles]:
     """For each pair, the share of rows on which they agree, and the share that chance explains."""
     rows, n = votes.shape
     agreement, chance = np.zeros((n, n)), np.zeros((n, n))

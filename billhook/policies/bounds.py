@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from billhook.policies.arrays import Floats
+from billhook.arrays import Doubles
 
 _HALVINGS = 6
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
-def row_bound(matrix: Floats, k: int) -> float:
+def row_bound(matrix: Doubles, k: int) -> float:
     """Let every member pick its own k - 1 cheapest partners. Exact for k = 1 and k = n."""
     partners = matrix.copy()
     np.fill_diagonal(partners, np.inf)
@@ -17,7 +17,7 @@ def row_bound(matrix: Floats, k: int) -> float:
     return float(costs[:k].sum() - rounding(matrix, k))
 
 
-def dual_bound(matrix: Floats, k: int, multipliers: Floats) -> float:
+def dual_bound(matrix: Doubles, k: int, multipliers: Doubles) -> float:
     """A bound that holds for any `multipliers`, and is the relaxation's value for the best ones.
 
     As x_i**2 = x_i, x'Gx = x'(G - diag y)x + y'x for any y. Write x = k/n + u: then u sums to 0
@@ -47,7 +47,7 @@ def dual_bound(matrix: Floats, k: int, multipliers: Floats) -> float:
     return float(best - rounding(matrix, k) - rounding(multipliers, k))
 
 
-def _centre(matrix: Floats, k: int, multipliers: Floats) -> tuple[Floats, float]:
+def _centre(matrix: Doubles, k: int, multipliers: Doubles) -> tuple[Doubles, float]:
     """Return [[A, b], [b', huge]], whose factor has inverse(L) b as its last row, and c."""
     n = len(matrix)
     bordered = np.empty((n + 1, n + 1))
@@ -64,6 +64,6 @@ def _centre(matrix: Floats, k: int, multipliers: Floats) -> tuple[Floats, float]
     return bordered, k * k * means.mean() + k * multipliers.mean()
 
 
-def rounding(terms: Floats, k: int) -> float:
+def rounding(terms: Doubles, k: int) -> float:
     """More than floating point can have added to a bound made from these terms."""
     return 8 * _EPSILON * len(terms) * k * k * max(terms.max(), -terms.min())

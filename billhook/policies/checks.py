@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from billhook.arrays import Doubles
 from billhook.errors import ConfigError
-from billhook.policies.arrays import Floats
 
 MAX_MEMBERS = 10_000
 """The solver holds a few (members, members) matrices, of 800 MB each at this size."""
@@ -29,7 +29,7 @@ def check_share(name: str, value: Any) -> None:
         raise ConfigError(f"{name}={value!r} must be a number from 0 to 1")
 
 
-def check_errors(errors: Any, *, residuals: bool) -> Floats:
+def check_errors(errors: Any, *, residuals: bool) -> Doubles:
     """Return `errors` as floats: 0 or 1 unless they may be `residuals`."""
     array = _numbers("errors", errors)
     if array.ndim not in ((2, 3) if residuals else (2,)) or not array.size:
@@ -47,7 +47,7 @@ def check_errors(errors: Any, *, residuals: bool) -> Floats:
     return array
 
 
-def check_weights(weights: Any, rows: int) -> Floats:
+def check_weights(weights: Any, rows: int) -> Doubles:
     array = _numbers("weights", weights)
     if array.shape != (rows,):
         raise ConfigError(f"weights must be shaped {(rows,)}, one for each row, not {array.shape}")
@@ -68,7 +68,7 @@ def check_names(name: str, values: Any, shape: tuple[int, ...]) -> NDArray[Any]:
     return array
 
 
-def _numbers(name: str, values: Any) -> Floats:
+def _numbers(name: str, values: Any) -> Doubles:
     try:
         array = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:

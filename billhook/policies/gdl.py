@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from billhook.policies.arrays import Floats, Ints, Table
+from billhook.arrays import Doubles, Floats, Ints
 
 _BINS = 16
 
@@ -22,13 +22,13 @@ def batch_sizes(rows: int, budget: float) -> list[int]:
     return [first >> halvings for halvings in range(first.bit_length())]
 
 
-def native_colours(errors: Floats, rng: np.random.Generator) -> Ints:
+def native_colours(errors: Doubles, rng: np.random.Generator) -> Ints:
     """For each row of `errors` (rows, specialists), who errs least. Ties are drawn at random."""
     least = errors == errors.min(axis=1, keepdims=True)
     return np.where(least, rng.random(errors.shape), -1.0).argmax(axis=1)
 
 
-def move_rows(errors: Floats, colours: Ints, batch: int, rng: np.random.Generator) -> Ints:
+def move_rows(errors: Doubles, colours: Ints, batch: int, rng: np.random.Generator) -> Ints:
     """Return new colours, with at most `batch` rows moved to their native specialist.
 
     Rows are visited in random order. One whose error would fall by d moves with probability
@@ -61,7 +61,7 @@ def meta_sample(colours: Ints, share: float, rng: np.random.Generator) -> Ints:
     return np.concatenate([rows[: max(1, round(share * len(rows)))] for rows in subsets])
 
 
-def sorted_colours(X: Table, labels: Ints, specialists: int, rng: np.random.Generator) -> Ints:
+def sorted_colours(X: Floats, labels: Ints, specialists: int, rng: np.random.Generator) -> Ints:
     """The paper's unlike sources: sort by the most informative feature, and cut equal parts."""
     order = np.lexsort((rng.random(len(X)), X[:, informative_feature(X, labels)]))
     return np.argsort(order) * specialists // len(X)
@@ -71,20 +71,20 @@ class Split(NamedTuple):
     """Starting colours for rows yet to come: the number of cuts below one feature's value."""
 
     feature: int
-    cuts: Floats
+    cuts: Doubles
 
     @classmethod
-    def fit(cls, X: Table, labels: Ints, specialists: int) -> "Split":
+    def fit(cls, X: Floats, labels: Ints, specialists: int) -> "Split":
         """Cut the most informative feature into parts as equal as its ties allow."""
         feature = informative_feature(X, labels)
         return cls(feature, _cuts(X[:, feature], specialists))
 
-    def colours(self, X: Table) -> Ints:
+    def colours(self, X: Floats) -> Ints:
         """Rows that lack the feature join those with its highest values."""
         return np.searchsorted(self.cuts, X[:, self.feature])
 
 
-def informative_feature(X: Table, labels: Ints) -> int:
+def informative_feature(X: Floats, labels: Ints) -> int:
     """The column that C4.5 would split on: the best gain ratio among gains of average or more."""
     classes = int(labels.max()) + 1
     gains, spreads = np.zeros((2, X.shape[1]))
@@ -96,7 +96,7 @@ def informative_feature(X: Table, labels: Ints) -> int:
     return int(np.divide(gains, spreads, out=np.full_like(gains, -1), where=eligible).argmax())
 
 
-def _cuts(column: Table, parts: int) -> Floats:
+def _cuts(column: Floats, parts: int) -> Doubles:
     """At most `parts` - 1 values, each the top of a part. No part is empty."""
     values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     if len(values) > parts:

@@ -10,8 +10,8 @@ holds the size constraint.
 
 import numpy as np
 
-from billhook.compiling import compiled
-from billhook.policies.arrays import Floats
+from billhook.arrays import Doubles
+from billhook.jit.compile import compiled
 
 RANK = 8
 SWEEPS = 50
@@ -22,8 +22,8 @@ _PENALTY = 2.0
 
 
 def solve(
-    matrix: Floats, k: int, rng: np.random.Generator, warm: Floats, sweeps: int = SWEEPS
-) -> tuple[Floats, Floats]:
+    matrix: Doubles, k: int, rng: np.random.Generator, warm: Doubles, sweeps: int = SWEEPS
+) -> tuple[Doubles, Doubles]:
     """Return the vectors (members, RANK), and the multipliers of x_i.x_i = x_i.e.
 
     `warm` holds earlier vectors to start from, with zeros for a member that has none.
@@ -47,7 +47,7 @@ def solve(
     return start, multipliers + own
 
 
-def _price(vectors: Floats, pulls: Floats) -> Floats:
+def _price(vectors: Doubles, pulls: Doubles) -> Doubles:
     """The size constraint's multiplier that leaves the least force to turn these vectors."""
     turning = pulls.sum(axis=0) - (pulls * vectors).sum(axis=1) @ vectors
     return np.linalg.solve(vectors.T @ vectors - len(vectors) * np.eye(RANK), turning)
@@ -55,13 +55,13 @@ def _price(vectors: Floats, pulls: Floats) -> Floats:
 
 @compiled(error_model="numpy")
 def _sweep(
-    ties: Floats,
-    vectors: Floats,
-    pulls: Floats,
-    price: Floats,
+    ties: Doubles,
+    vectors: Doubles,
+    pulls: Doubles,
+    price: Doubles,
     k: int,
     sweeps: int,
-    multipliers: Floats,
+    multipliers: Doubles,
 ) -> None:
     """Turn `vectors` in place, and keep `pulls` (RANK, members), the gradient, up to date."""
     n = len(ties)

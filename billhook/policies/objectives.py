@@ -7,10 +7,10 @@ Each is symmetric, shaped (members, members), and gives no choice a negative sco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from billhook.policies.arrays import Floats
+from billhook.arrays import Doubles
 
 
-def paper_matrix(wrong: ArrayLike, weights: ArrayLike | None = None) -> Floats:
+def paper_matrix(wrong: ArrayLike, weights: ArrayLike | None = None) -> Doubles:
     """Equation 2: error rates on the diagonal, and off it how far two members' errors overlap.
 
     `wrong` is bool (rows, members). A member with no errors overlaps with nobody.
@@ -28,7 +28,7 @@ def paper_matrix(wrong: ArrayLike, weights: ArrayLike | None = None) -> Floats:
 
 def balanced_matrix(
     wrong: ArrayLike, labels: ArrayLike, weights: ArrayLike | None = None
-) -> Floats:
+) -> Doubles:
     """Section 4: the mean of each class's own equation 2, so that a rare class counts in full."""
     wrong, labels = np.asarray(wrong), np.asarray(labels)
     shares = _shares(weights, len(wrong))
@@ -40,7 +40,7 @@ def balanced_matrix(
     return total / max(len(classes), 1)
 
 
-def residual_matrix(residuals: ArrayLike, weights: ArrayLike | None = None) -> Floats:
+def residual_matrix(residuals: ArrayLike, weights: ArrayLike | None = None) -> Doubles:
     """The mean products of residuals: x'Gx / k**2 is the Brier score of k averaged members.
 
     `residuals` is probability less truth, shaped (rows, members) or (rows, members, classes).
@@ -55,6 +55,6 @@ def residual_matrix(residuals: ArrayLike, weights: ArrayLike | None = None) -> F
     return flat @ flat.T
 
 
-def _shares(weights: ArrayLike | None, rows: int) -> Floats:
+def _shares(weights: ArrayLike | None, rows: int) -> Doubles:
     shares = np.ones(rows) if weights is None else np.asarray(weights, dtype=np.float64)
     return shares / (shares.sum() or 1.0)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from billhook.arrays import Doubles, Ints
 from billhook.errors import ConfigError
 from billhook.policies import checks, lowrank, reference
-from billhook.policies.arrays import Floats, Ints
 from billhook.policies.baselines import by_diversity, by_kappa
 from billhook.policies.bounds import dual_bound, rounding, row_bound
 from billhook.policies.objectives import balanced_matrix, paper_matrix, residual_matrix
@@ -26,7 +26,7 @@ _FEW_CHOICES = 250_000
 class Evidence:
     """What is known of a pool of n members."""
 
-    matrix: Floats
+    matrix: Doubles
     """(n, n): one of the matrices in `objectives`."""
     votes: NDArray[Any]
     """(rows, n): the class that each member predicted. Only kappa and diversity read it."""
@@ -44,7 +44,7 @@ class Choice:
     """Their x'Gx."""
     bound: float | None
     """No choice of as many members has a lower objective. None unless the policy is "sdp"."""
-    warm: Floats = field(repr=False)
+    warm: Doubles = field(repr=False)
     """(n, WARM_WIDTH): where the next solve may start. A new member's row is all zeros."""
 
     @property
@@ -55,7 +55,7 @@ class Choice:
         return 1 - self.bound / self.objective if self.objective > 0 else 0.0
 
 
-SOLVERS: dict[str, Callable[..., tuple[Floats, Floats]]] = {
+SOLVERS: dict[str, Callable[..., tuple[Doubles, Doubles]]] = {
     "lowrank": lowrank.solve,
     "scs": reference.solve,
 }
@@ -121,7 +121,7 @@ def choose(
     *,
     solver: str = "lowrank",
     seed: int = 0,
-    warm: Floats | None = None,
+    warm: Doubles | None = None,
 ) -> Choice:
     """Choose k members, or all of a pool that has no more. Arguments are taken on trust."""
     matrix = np.ascontiguousarray(evidence.matrix, dtype=np.float64)
@@ -144,13 +144,13 @@ def choose(
     return Choice(members, _score(matrix, members), bound, vectors)
 
 
-def _score(matrix: Floats, members: Ints) -> float:
+def _score(matrix: Doubles, members: Ints) -> float:
     # Residuals that cancel can leave a sum just under zero.
     return max(0.0, float(matrix[members][:, members].sum()))
 
 
 def _classes(
-    errors: Floats, votes: ArrayLike | None, labels: ArrayLike | None
+    errors: Doubles, votes: ArrayLike | None, labels: ArrayLike | None
 ) -> tuple[Ints, Ints]:
     """Number the classes in `votes` and `labels`. Without votes, 1 stands for wrong."""
     rows, n = errors.shape[:2]

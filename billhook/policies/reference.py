@@ -4,13 +4,15 @@ import warnings
 
 import numpy as np
 
-from billhook.policies.arrays import Floats
+from billhook.arrays import Doubles
 from billhook.policies.lowrank import RANK
 
 MAX_ITERATIONS = 2_500
 
 
-def solve(matrix: Floats, k: int, rng: np.random.Generator, warm: Floats) -> tuple[Floats, Floats]:
+def solve(
+    matrix: Doubles, k: int, rng: np.random.Generator, warm: Doubles
+) -> tuple[Doubles, Doubles]:
     """Return what `lowrank.solve` does. SCS starts cold and draws nothing."""
     import cvxpy as cp
 
@@ -30,7 +32,7 @@ def solve(matrix: Floats, k: int, rng: np.random.Generator, warm: Floats) -> tup
     return vectors, scale * np.asarray(binary.dual_value)
 
 
-def factor(x: Floats, products: Floats) -> Floats:
+def factor(x: Doubles, products: Doubles) -> Doubles:
     """Turn relaxed values of x and xx' into vectors (members, RANK) for rounding."""
     variances, axes = np.linalg.eigh(products - np.outer(x, x))
     spread = (axes * np.sqrt(variances.clip(0)))[:, ::-1][:, : RANK - 1]

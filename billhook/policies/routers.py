@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from billhook.compiling import compiled
-from billhook.policies.arrays import Floats, Ints, Table
+from billhook.arrays import Doubles, Floats, Ints
+from billhook.jit.compile import compiled
 
 _BINS = 8
 _FAR = 1e6
@@ -18,12 +18,12 @@ _MISSING = np.float32(0.25)
 
 
 class Router(Protocol):
-    def shares(self, X: Table) -> Floats:
+    def shares(self, X: Floats) -> Doubles:
         """Return (rows, specialists): each specialist's claim on each row, summing to 1."""
 
 
 def fit(
-    name: str, X: Table, colours: Ints, seed: int = 0, specialists: int | None = None
+    name: str, X: Floats, colours: Ints, seed: int = 0, specialists: int | None = None
 ) -> Router:
     """Fit the named router on at least one row.
 
@@ -43,22 +43,22 @@ def fit(
 class Neighbour:
     """The nearest rows vote, all that tie: on discrete features, ties are the rule."""
 
-    low: Table
-    span: Table
-    columns: Table
+    low: Floats
+    span: Floats
+    columns: Floats
     """(columns, rows), scaled to run from 0 to 1."""
     colours: Ints
     specialists: int
 
     @classmethod
-    def fit(cls, X: Table, colours: Ints, seed: int, specialists: int) -> "Neighbour":
+    def fit(cls, X: Floats, colours: Ints, seed: int, specialists: int) -> "Neighbour":
         low = np.fmin.reduce(X, axis=0)
         span = np.fmax.reduce(X, axis=0) - low
         # A column with one value tells no rows apart. As NaN, it is never looked at.
         span[span == 0] = np.nan
         return cls(low, span, np.ascontiguousarray(((X - low) / span).T), colours, specialists)
 
-    def shares(self, X: Table) -> Floats:
+    def shares(self, X: Floats) -> Doubles:
         scaled = (_finite(X) - self.low).clip(-_FAR * self.span, _FAR * self.span) / self.span
         shares = np.zeros((len(scaled), self.specialists))
         _vote_nearest(scaled, self.columns, self.colours, shares)
@@ -66,15 +66,15 @@ class Neighbour:
 
 
 @dataclass(frozen=True)
-class Tree:
+class TreeRouter:
     """A decision tree, split by information gain as C4.5 is."""
 
     tree: Any
-    leaves: Floats
+    leaves: Doubles
     """(nodes, specialists)."""
 
     @classmethod
-    def fit(cls, X: Table, colours: Ints, seed: int, specialists: int) -> "Tree":
+    def fit(cls, X: Floats, colours: Ints, seed: int, specialists: int) -> "TreeRouter":
         from sklearn.tree import DecisionTreeClassifier
 
         model = DecisionTreeClassifier(
@@ -84,7 +84,7 @@ class Tree:
         leaves[:, model.classes_] = model.tree_.value[:, 0]
         return cls(model.tree_, leaves)
 
-    def shares(self, X: Table) -> Floats:
+    def shares(self, X: Floats) -> Doubles:
         return self.leaves[self.tree.apply(_finite(X))]
 
 
@@ -92,15 +92,15 @@ class Tree:
 class Bayes:
     """Naive Bayes on binned columns. A missing value has a bin of its own."""
 
-    centre: Floats
-    width: Floats
-    priors: Floats
+    centre: Doubles
+    width: Doubles
+    priors: Doubles
     """(specialists,), as logarithms."""
-    likelihoods: Floats
+    likelihoods: Doubles
     """(columns, bins, specialists), as logarithms."""
 
     @classmethod
-    def fit(cls, X: Table, colours: Ints, seed: int, specialists: int) -> "Bayes":
+    def fit(cls, X: Floats, colours: Ints, seed: int, specialists: int) -> "Bayes":
         present = np.maximum((~np.isnan(X)).sum(axis=0), 1)
         centre = np.nansum(X, axis=0, dtype=np.float64) / present
         width = np.sqrt(np.nansum((X - centre) ** 2, axis=0) / present) * 4 / _BINS
@@ -117,32 +117,32 @@ class Bayes:
             priors = np.log(np.bincount(colours, minlength=specialists))
         return cls(centre, width, priors, np.log(likelihoods))
 
-    def shares(self, X: Table) -> Floats:
+    def shares(self, X: Floats) -> Doubles:
         bins = _bins(_finite(X), self.centre, self.width)
         shares = np.empty((len(bins), len(self.priors)))
         _posteriors(bins, self.priors, self.likelihoods, shares)
         return shares
 
 
-ROUTERS: dict[str, type[Neighbour | Tree | Bayes]] = {
+ROUTERS: dict[str, type[Neighbour | TreeRouter | Bayes]] = {
     "neighbour": Neighbour,
-    "tree": Tree,
+    "tree": TreeRouter,
     "bayes": Bayes,
 }
 
 
-def _finite(X: Table) -> Table:
+def _finite(X: Floats) -> Floats:
     """A C-ordered float32 copy, with room to subtract and sum without overflow."""
     return np.ascontiguousarray(X, dtype=np.float32).clip(-1e30, 1e30)
 
 
-def _bins(X: Table, centre: Floats, width: Floats) -> Ints:
+def _bins(X: Floats, centre: Doubles, width: Doubles) -> Ints:
     bins = ((X - centre) / width + _BINS / 2).clip(0, _BINS - 1)
     return np.fmin(bins, _BINS).astype(np.int64)
 
 
 @compiled(error_model="numpy")
-def _vote_nearest(X: Table, columns: Table, colours: Ints, shares: Floats) -> None:
+def _vote_nearest(X: Floats, columns: Floats, colours: Ints, shares: Doubles) -> None:
     distances = np.empty(len(colours), dtype=np.float32)
     for row in range(len(X)):
         for i in range(len(colours)):
@@ -168,7 +168,7 @@ def _vote_nearest(X: Table, columns: Table, colours: Ints, shares: Floats) -> No
 
 
 @compiled(error_model="numpy")
-def _posteriors(bins: Ints, priors: Floats, likelihoods: Floats, shares: Floats) -> None:
+def _posteriors(bins: Ints, priors: Doubles, likelihoods: Doubles, shares: Doubles) -> None:
     for row in range(len(bins)):
         top, total = -np.inf, 0.0
         for colour in range(len(priors)):

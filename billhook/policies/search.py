@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from billhook.compiling import compiled
-from billhook.policies.arrays import Floats, Ints
+from billhook.arrays import Doubles, Ints
+from billhook.jit.compile import compiled
 
 ROUNDINGS = 24
 
 
-def swap(matrix: Floats, members: ArrayLike) -> Ints:
+def swap(matrix: Doubles, members: ArrayLike) -> Ints:
     """Exchange one member at a time, best first, until no exchange lowers x'Gx. Sorts them.
 
     >>> swap(np.diag([3.0, 1.0, 4.0, 2.0]), [0, 2]).tolist()
@@ -22,7 +22,7 @@ def swap(matrix: Floats, members: ArrayLike) -> Ints:
     return np.sort(order[:k])
 
 
-def round_vectors(matrix: Floats, vectors: Floats, k: int, rng: np.random.Generator) -> Ints:
+def round_vectors(matrix: Doubles, vectors: Doubles, k: int, rng: np.random.Generator) -> Ints:
     """Take the k members furthest along each of some random directions; swap; keep the best.
 
     `vectors` is (members, rank), and its first axis means "chosen". The first direction is that
@@ -37,7 +37,7 @@ def round_vectors(matrix: Floats, vectors: Floats, k: int, rng: np.random.Genera
     return np.sort(orders[values.argmin(), :k])
 
 
-def optimum(matrix: Floats, k: int) -> Ints:
+def optimum(matrix: Doubles, k: int) -> Ints:
     """Try every choice. It takes comb(n + 1, k) steps."""
     best = np.arange(k)
     _enumerate(matrix, best, np.arange(k), np.tile(matrix.diagonal(), (k, 1)), np.zeros(k))
@@ -45,7 +45,7 @@ def optimum(matrix: Floats, k: int) -> Ints:
 
 
 @compiled()
-def _enumerate(matrix: Floats, best: Ints, path: Ints, costs: Floats, totals: Floats) -> None:
+def _enumerate(matrix: Doubles, best: Ints, path: Ints, costs: Doubles, totals: Doubles) -> None:
     """Depth first. `totals[d]` scores `path[:d]`; `costs[d]` is what each member would add."""
     n, k = len(matrix), len(best)
     depth, least = 0, np.inf
@@ -68,7 +68,7 @@ def _enumerate(matrix: Floats, best: Ints, path: Ints, costs: Floats, totals: Fl
 
 
 @compiled()
-def _descend(matrix: Floats, orders: Ints, k: int, values: Floats) -> None:
+def _descend(matrix: Doubles, orders: Ints, k: int, values: Doubles) -> None:
     """Improve the first k of each row of `orders` in place, and put their x'Gx in `values`."""
     n = len(matrix)
     # What a member adds to x'Gx by joining: its diagonal, and twice its ties to the chosen.

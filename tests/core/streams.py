@@ -38,3 +38,7 @@ def taught_table(table, **settings):
     model = Classifier(**settings)
     model.learn_many(table.drop(columns="label"), table["label"])
     return model
+
+
+def group(ensemble, kind):
+    return next(each for each in ensemble.pool.groups if isinstance(each, kind))

@@ -6,7 +6,8 @@ import pytest
 
 from benchmarks import scenarios
 from billhook import Classifier
-from tests.core.streams import numeric, taught, taught_table
+from billhook.core.members.text.scorers import Scorers
+from tests.core.streams import group, numeric, taught, taught_table
 
 
 def test_one_drift_is_one_event_and_prunes_at_once():
@@ -103,7 +104,7 @@ def test_memory_stops_growing_even_when_every_field_and_value_is_new():
         ids = range(turn * 2_500, (turn + 1) * 2_500)
         records = [{f"f{i}": 1.0, "id": f"id{i}", "x": rng.random()} for i in ids]
         model.learn_records(records, [record["x"] > 0.5 for record in records])
-        scorers = model._model.team.ensembles[0].pool.scorers
+        scorers = group(model._model.mixture.ensembles[0], Scorers)
         sizes.append(len(model.to_bytes()) - scorers.cells.nbytes - scorers.keys.nbytes)
     assert max(sizes[4:]) < 1.1 * max(sizes[:4])
     assert model.report().error < 0.03

@@ -10,7 +10,7 @@ import pytest
 from river import checks
 
 from billhook import Classifier
-from billhook.core.limits import MAX_CLASSES, MAX_DEPTH, MAX_FIELDS
+from billhook.core.data.limits import MAX_CLASSES, MAX_DEPTH, MAX_FIELDS
 from billhook.core.settings import OBJECTIVES, POLICIES, ROUTERS
 from billhook.errors import BadRecord, ConfigError
 from tests.core.streams import numeric, taught, taught_table, untidy
@@ -219,3 +219,25 @@ def test_records_may_come_in_an_array_or_a_series(holder):
     model, plain = taught(holder(records), labels), taught(records, labels)
     assert model.digest() == plain.digest()
     assert (model.probabilities(holder(records)) == plain.probabilities(records)).all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "needs"),
+    [
+        ({"budget": 0.005}, "max_false_positives"),
+        ({"specialists": 1}, "2 or more"),
+        ({"router": "tree"}, "specialists"),
+        ({"specialist_field": "site"}, "specialists"),
+        ({"policy": "kappa", "solver": "scs"}, "policy=sdp"),
+        ({"policy": "best", "prune_interval": 2}, "policy=sdp"),
+        ({"policy": "newest", "objective": "paper"}, "policy=best"),
+        ({"policy": "all", "k": 5}, "prunes"),
+    ],
+)
+def test_a_setting_that_would_have_no_effect_is_refused(settings, needs):
+    with pytest.raises(ConfigError, match=f"has no effect without.*{needs}"):
+        Classifier(**settings)
+
+
+def test_a_preset_may_lose_a_part_without_complaint():
+    assert Classifier(preset="paper", policy="kappa").settings.vote == "majority"

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from billhook import Classifier
-from billhook.core.features import Encoder, encode
+from billhook.core.features.encode import Encoder, encode
 from tests.core.streams import numeric, taught, untidy
 
 

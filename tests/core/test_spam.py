@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import scenarios
 from billhook import Classifier, Group
-from billhook.core.chunk import Past
+from billhook.core.data.chunk import Past
 from billhook.errors import ConfigError
 from tests.core.streams import numeric, taught, taught_table, untidy
 
@@ -72,7 +72,7 @@ def test_a_correction_counts_at_once_and_replaces_the_remembered_label(between):
     assert model.predict_proba_one(spam)["spam"] > before + 0.02
     rest = slice(510 + between, 798)
     model.learn_records(RECORDS[rest], LABELS[rest])
-    window = model._model.team.ensembles[0].window
+    window = model._model.mixture.ensembles[0].window
     assert (window.y == model.classes.index("spam")).sum() == LABELS[:798].count("spam") + 2
     assert model.report().scored == 798
 

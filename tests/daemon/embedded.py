@@ -4,10 +4,10 @@ from contextlib import contextmanager
 
 from fastapi.testclient import TestClient
 
-from billhook.connectors.letters import Letter
-from billhook.daemon.app import create_app
+from billhook.connectors.state.dead_letters import Letter
 from billhook.daemon.daemon import Daemon
-from billhook.daemon.intake import Batch
+from billhook.daemon.http.app import create_app
+from billhook.daemon.ingest.intake import Delivery
 from billhook.daemon.settings import load_settings
 from tests.faults.oracle import SMALL_MODEL, outcome_of, until
 
@@ -34,7 +34,7 @@ class Client(TestClient):
         return self.get("/v1/report", params={"tenant": tenant}).json()
 
     def set_aside(self, payload):
-        batch = Batch(refused=[Letter("kafka:input/0", 5, 0, "a sample", payload)])
+        batch = Delivery(refused=[Letter("kafka:input/0", 5, 0, "a sample", payload)])
         self.daemon.intake.append(self.daemon.intake.route(batch, keep_refused=True))
         self.settle()
 
@@ -45,6 +45,9 @@ class Client(TestClient):
 
     def settle(self):
         until(lambda: self.daemon.state.backlog.bytes == 0, explain=self.daemon.problems)
+
+    def learned(self):
+        return {each["tenant"]: each["learned"] for each in self.get("/v1/models").json()}
 
     def outcome(self):
         return outcome_of(self.get("/v1/models").json())

@@ -3,7 +3,7 @@
 import random
 
 from billhook import Classifier
-from billhook.core.chunk import Past
+from billhook.core.data.chunk import Past
 from tests.faults.oracle import SMALL_MODEL
 
 WORDS = {"spam": "win cheap pills prize free offer", "ham": "lunch noon minutes agenda draft team"}

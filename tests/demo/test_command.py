@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from billhook.cli import main
-from billhook.core.limits import MAX_CLASSES
+from billhook.core.data.limits import MAX_CLASSES
 from tests.broker import free_ports
 from tests.faults.oracle import until
 from tests.programs import environment, get_json, learned_at, started

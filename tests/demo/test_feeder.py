@@ -5,7 +5,7 @@ import orjson
 import pytest
 from kafka import KafkaConsumer, TopicPartition
 
-from billhook.connectors.kafka_access import KafkaAccess
+from billhook.connectors.kafka.access import KafkaAccess
 from billhook.connectors.senders import KafkaSender, SendFailed
 from billhook.demo.feeder import feed_kafka
 from tests.faults.harness import unique

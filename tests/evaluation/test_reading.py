@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from billhook.connectors.files import numbered_records
+from billhook.connectors.files.source import FileOptions, open_source
 from billhook.connectors.records import Layout
-from billhook.connectors.sources import FileOptions, open_source
 from billhook.evaluation import reading
 from billhook.evaluation.blocks import blocks_of
 from billhook.evaluation.peers import as_columns

@@ -13,8 +13,8 @@ import time
 from dataclasses import replace
 from itertools import count
 
-import billhook.daemon.app
-import billhook.daemon.server  # noqa: F401
+import billhook.daemon.http.app
+import billhook.daemon.http.server  # noqa: F401
 from billhook.cli import main
 from billhook.core.warmup import compile_kernels
 
@@ -49,7 +49,7 @@ def delay(target, seconds):
 
 
 def keep_the_log():
-    wrap("connectors.kafka_claim:KafkaClaim.trim", lambda call: None)
+    wrap("connectors.state.kafka.claim:KafkaClaim.trim", lambda call: None)
 
 
 def resume_one_message_early():
@@ -58,7 +58,7 @@ def resume_one_message_early():
         early = {at: to._replace(offset=to.offset - 1) for at, to in share.positions.items()}
         return share._replace(positions=early)
 
-    wrap("connectors.sqlite_state:SqliteState.share", around)
+    wrap("connectors.state.sqlite:SqliteState.share", around)
 
 
 def resume_one_entry_early():
@@ -66,7 +66,7 @@ def resume_one_entry_early():
         checkpoint = call()
         return replace(checkpoint, position=max(0, checkpoint.position - 1))
 
-    wrap("daemon.learner:restore", around)
+    wrap("daemon.shards.learner:restore", around)
 
 
 def limit_file_size(size):

@@ -31,7 +31,7 @@ def test_an_absent_broker_is_named_while_http_goes_on(fleet):
 def test_a_broker_killed_mid_commit_costs_nothing(outage_s, fleet, kafka_tools, tmp_path):
     broker, records = Broker(tmp_path / "broker"), make_records(3_000, tenants=6)
     local, diskless = (fleet.one(kafka=broker.address, topic="input", **each) for each in STATES)
-    pause = ("signal_at", "connectors.kafka_state:_send_advance", "after", 2, signal.SIGSTOP)
+    pause = ("signal_at", "connectors.state.kafka.state:_send_advance", "after", 2, signal.SIGSTOP)
     local.start().complains("Kafka at")
     diskless.start(pause).complains("Kafka at")
     with broker:

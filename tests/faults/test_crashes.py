@@ -8,15 +8,15 @@ import pytest
 from tests.faults.harness import assert_exactly_once, produce
 from tests.faults.oracle import make_records
 
-APPEND = "daemon.intake:Intake.append"
+APPEND = "daemon.ingest.intake:Intake.append"
 POINTS = {
-    "mid-chunk": ("daemon.tenant:Tenant.learn", "after", 4),
+    "mid-chunk": ("daemon.tenants.tenant:Tenant.learn", "after", 4),
     "mid-solve": ("daemon.metrics:_PruneTimer.pruning", "after", 3),
-    "mid-checkpoint": ("connectors.checkpoints:CheckpointWriter.put", "after", 2),
-    "after-checkpoint": ("connectors.checkpoints:CheckpointWriter.commit", "after", 1),
+    "mid-checkpoint": ("connectors.state.checkpoints:CheckpointWriter.put", "after", 2),
+    "after-checkpoint": ("connectors.state.checkpoints:CheckpointWriter.commit", "after", 1),
     "before-append": (APPEND, "before", 1),
     "after-append": (APPEND, "after", 1),
-    "during-restore": ("daemon.shelf:Shelf.load", "after", 2),
+    "during-restore": ("daemon.tenants.loader:Shelf.load", "after", 2),
 }
 QUICK = {"folder": ("mid-checkpoint", "after-append"), "kafka": ()}
 
@@ -42,7 +42,7 @@ def test_a_kill_inside_a_kafka_transaction_is_undone_by_the_next_owner(fleet, br
     [daemon] = fleet.group(1, broker, topic=topic)
     records = make_records(900, tenants=6)
     produce(broker, topic, records)
-    daemon.start(("signal_at", "connectors.kafka_state:_send_advance", "after"))
+    daemon.start(("signal_at", "connectors.state.kafka.state:_send_advance", "after"))
     assert daemon.wait() == -signal.SIGKILL
     assert_exactly_once([daemon.start()], records)
 

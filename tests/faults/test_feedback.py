@@ -16,10 +16,10 @@ from tests.faults.oracle import SMALL_MODEL, make_records, until
 
 FIRST, LATER = messages(100), messages(240, first=100)
 POINTS = {
-    "before-append": ("daemon.intake:Intake.append", "before"),
-    "after-append": ("daemon.intake:Intake.append", "after"),
-    "mid-join": ("daemon.late:Late.label", "after", 150),
-    "mid-checkpoint": ("daemon.ledger:Ledger.store", "after", 2),
+    "before-append": ("daemon.ingest.intake:Intake.append", "before"),
+    "after-append": ("daemon.ingest.intake:Intake.append", "after"),
+    "mid-join": ("daemon.feedback.late:Late.label", "after", 150),
+    "mid-checkpoint": ("daemon.feedback.ledger:Ledger.store", "after", 2),
 }
 
 
@@ -74,7 +74,7 @@ def test_control_survives_a_kill_between_its_entry_and_its_checkpoint(
 ):
     def order_and_die(*words):
         reader.stop()
-        reader.start(("signal_at", f"daemon.applier:Applier.{words[0]}", "after")).ready()
+        reader.start(("signal_at", f"daemon.shards.applier:Applier.{words[0]}", "after")).ready()
         command(reader, *words[1:])
         assert reader.wait() == -signal.SIGKILL
         reader.start().ready()
@@ -104,7 +104,7 @@ def test_control_survives_a_kill_between_its_entry_and_its_checkpoint(
 def test_a_kill_after_models_were_put_away_loses_and_doubles_nothing(reader, broker, topic):
     by_tenant = {f"t{n}": messages(25, f"t{n}") for n in range(30)}
     produce(broker, topic, [each for mine in by_tenant.values() for each in mine])
-    killed(reader, "daemon.tenants:Tenants.put_away", "after", 3, max_loaded_tenants=3)
+    killed(reader, "daemon.tenants.tenants:Tenants.put_away", "after", 3, max_loaded_tenants=3)
     found = settle([reader.start(max_loaded_tenants=3)], 750)
     assert found == {name: outcome(taught(mine)) for name, mine in by_tenant.items()}
 
@@ -142,8 +142,8 @@ def test_labels_held_in_a_freeze_survive_kills_as_they_are_stored_and_released(
     reader.http.post("/v1/freeze")
     reader.stop()
     produce(broker, topic, records[100:])
-    reader.start(("signal_at", "daemon.held:Held.store", "after")).wait()
-    reader.start(("signal_at", "daemon.teacher:Teacher.release", "after")).ready()
+    reader.start(("signal_at", "daemon.feedback.held:Held.store", "after")).wait()
+    reader.start(("signal_at", "daemon.shards.teacher:Teacher.release", "after")).ready()
     until(lambda: reader.get("/v1/report").get("held") == 795, explain=reader.log)
     reader.http.post("/v1/resume")
     with suppress(httpx.TransportError):

@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 from kafka import KafkaConsumer, TopicPartition
 
-from billhook.connectors.kafka_claim import Assembler
-from billhook.connectors.log import Entry
-from billhook.daemon.rows import ID, unpack
+from billhook.connectors.state.kafka.claim import Assembler
+from billhook.connectors.state.log import Entry
+from billhook.daemon.log.rows import ID, unpack
 from tests.faults.harness import assert_exactly_once, balanced, owned_outcome, produce, settle
 from tests.faults.oracle import make_records, outcome_of, undisturbed, until
 
@@ -79,10 +79,13 @@ def test_a_retried_batch_counts_once_whichever_daemon_gets_it(fleet, broker):
 @pytest.mark.parametrize(
     "point",
     [
-        ("connectors.kafka_state:_send_advance", "before", 3),
-        pytest.param(("connectors.kafka_state:_send_advance", "after", 3), marks=pytest.mark.chaos),
+        ("connectors.state.kafka.state:_send_advance", "before", 3),
         pytest.param(
-            ("connectors.checkpoints:CheckpointWriter.commit", "before", 2), marks=pytest.mark.chaos
+            ("connectors.state.kafka.state:_send_advance", "after", 3), marks=pytest.mark.chaos
+        ),
+        pytest.param(
+            ("connectors.state.checkpoints:CheckpointWriter.commit", "before", 2),
+            marks=pytest.mark.chaos,
         ),
     ],
     ids=["mid-append", "before-commit", "mid-checkpoint"],
@@ -109,7 +112,7 @@ def test_a_daemon_paused_past_its_session_changes_nothing_when_it_wakes(
 @pytest.mark.chaos
 def test_training_slower_than_the_session_causes_no_rebalance(fleet, broker, topic):
     [daemon], records = fleet.group(1, broker, topic=topic, shards=1), make_records(120)
-    daemon.start(("delay", "daemon.tenant:Tenant.learn", 4)).ready()
+    daemon.start(("delay", "daemon.tenants.tenant:Tenant.learn", 4)).ready()
     with closing(broker.admin()) as admin:
         group = daemon.settings["group"]
         before = admin.describe_groups([group])[group]["members"]
@@ -126,7 +129,7 @@ def test_a_rebalance_during_restore_leaves_one_owner(fleet, broker, topic):
     assert_exactly_once([a.start()], records[:1_000])
     a.stop()
     produce(broker, topic, records[1_000:])
-    a.start(("delay", "daemon.learner:restore", 4)).complains("shard 0: starting")
+    a.start(("delay", "daemon.shards.learner:restore", 4)).complains("shard 0: starting")
     time.sleep(1)
     balanced([a, b.start()])
     assert_exactly_once([a, b], records)

@@ -106,7 +106,7 @@ def test_bad_messages_become_dead_letters_once_with_position_and_bytes(reader, b
 def test_a_fast_topic_is_paused_and_leaves_room_for_requests(reader, broker, topic):
     records = make_records(30_000)
     chunks = [orjson.dumps(records[at : at + 100]) for at in range(0, len(records), 100)]
-    reader.start(("delay", "daemon.tenant:Tenant.learn", 600), max_backlog=20_000).ready()
+    reader.start(("delay", "daemon.tenants.tenant:Tenant.learn", 600), max_backlog=20_000).ready()
     produce(broker, topic, chunks)
     until(lambda: reader.metric("billhook_backlog_records") >= 5_000)
     until(lambda: reader.metric("billhook_consumer_lag") > 0)

@@ -84,7 +84,7 @@ def test_dead_letters_are_bounded_listed_and_learned_once_when_resent(fleet, bro
     daemon.stop()
 
     # The learner is slow, so the second command still finds the letters that the first resent.
-    daemon.start(("delay", "daemon.tenant:Tenant.learn", 1), wrapper="connect").ready()
+    daemon.start(("delay", "daemon.tenants.tenant:Tenant.learn", 1), wrapper="connect").ready()
     assert billhook("dead-letters", "resend", lines[0].split()[0], "--url", daemon.url) == 0
     assert billhook("dead-letters", "resend", "--url", daemon.url) == 1
     assert "Sent 5 again; 1 could not be read" in capsys.readouterr().out

@@ -9,8 +9,8 @@ import orjson
 import pytest
 from kafka import KafkaProducer, OffsetSpec, TopicPartition
 
-from billhook.connectors.checkpoints import name_of
-from billhook.connectors.kafka_topics import REQUIRED
+from billhook.connectors.kafka.topics import REQUIRED
+from billhook.connectors.state.checkpoints import name_of
 from tests.broker import Broker
 from tests.faults.harness import (
     assert_exactly_once,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from billhook import Classifier
-from billhook.core.labels import label_key
+from billhook.core.data.labels import label_key
 
 ROWS = 600
 

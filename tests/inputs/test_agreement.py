@@ -17,8 +17,8 @@ from billhook import Classifier
 from billhook.cli import main
 from billhook.connectors.files import read_records
 from billhook.connectors.records import Layout
-from billhook.core.labels import label_key
-from billhook.core.limits import MAX_CLASSES
+from billhook.core.data.labels import label_key
+from billhook.core.data.limits import MAX_CLASSES
 from billhook.errors import BadRecord
 from tests.daemon.embedded import running
 from tests.faults.oracle import SMALL_MODEL, until

@@ -7,7 +7,7 @@ from itertools import islice
 import pytest
 from playwright.sync_api import expect
 
-from billhook.core.limits import MAX_CLASSES
+from billhook.core.data.limits import MAX_CLASSES
 from billhook.demo.mail import MailStream
 from tests.broker import free_ports
 from tests.faults.harness import Fleet

@@ -1,6 +1,7 @@
 import ast
 import re
 import tomllib
+from collections import Counter
 from importlib.util import resolve_name
 
 import pytest
@@ -10,18 +11,19 @@ from packaging.utils import canonicalize_name
 from tests.programs import ROOT
 from tests.project import reference
 
-LAYERS = [
-    "cli",
-    "demo",
-    "daemon",
-    "evaluation",
-    "connectors",
-    "core",
-    "policies",
-    "compiling",
-    "errors",
-]
-"""Each may import only those after it."""
+LAYERS = {
+    "": "cli demo daemon evaluation connectors batch core policies jit "
+    "arrays config private errors",
+    "jit": "maths blas compile simd numba_internals sources",
+    "core": "warmup group classifier inspection admission model snapshot sharing threshold gdl "
+    "ensemble members report features data settings storage",
+    "core.members": "registry knn mlp text trees base",
+    "connectors": "senders files state kafka formats records mail json_text bearer worker",
+    "daemon": "http operations daemon ingest shards tenants feedback log context lru metrics "
+    "settings access",
+}
+"""Within each package, a part may import only those after it."""
+MAX_MODULES = 20
 
 
 def imports_of(path, root):
@@ -34,17 +36,30 @@ def imports_of(path, root):
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
+def points_up(importer, imported):
+    """Compare two dotted names where they part. The root's own names would hide a layer."""
+    for depth, (mine, theirs) in enumerate(zip(importer, imported, strict=False)):
+        if mine != theirs:
+            order = LAYERS.get(".".join(importer[:depth]), "").split()
+            return bool(order) and theirs not in order[order.index(mine) :]
+    return False
+
+
 def imports_upward(root):
-    """The root's own names, such as `Classifier`, are for users: they would hide a layer."""
-    files = [path for path in root.glob("billhook/**/*.py") if path.parent.name != "billhook"]
+    files = [path for path in root.glob("billhook/**/*.py") if not path.name.startswith("__")]
     assert files
     return [
         (path.name, name)
         for path in files
         for name in imports_of(path, root)
         if name.startswith("billhook.")
-        and name.split(".")[1] not in LAYERS[LAYERS.index(path.relative_to(root).parts[1]) :]
+        and points_up(path.relative_to(root).with_suffix("").parts[1:], name.split(".")[1:])
     ]
+
+
+def test_no_package_is_too_large_to_take_in():
+    sizes = Counter(path.parent for path in ROOT.glob("billhook/**/[a-z]*.py"))
+    assert max(sizes.values()) <= MAX_MODULES, sizes.most_common(1)
 
 
 def test_imports_point_one_way():
@@ -54,15 +69,16 @@ def test_imports_point_one_way():
 @pytest.mark.parametrize(
     "code",
     [
-        "import billhook.daemon.app",
+        "import billhook.daemon.http.app",
         "from billhook import connectors",
         "from billhook import Classifier",
-        "def late():\n    from ..cli.send import execute",
+        "from billhook.core.ensemble.pool import Pool",
+        "def late():\n    from ..gdl import mixture",
     ],
 )
 def test_an_import_that_points_up_is_caught(tmp_path, code):
-    (tmp_path / "billhook/core").mkdir(parents=True)
-    (tmp_path / "billhook/core/a.py").write_text(f"from billhook.policies import gdl\n{code}")
+    (tmp_path / "billhook/core/data").mkdir(parents=True)
+    (tmp_path / "billhook/core/data/a.py").write_text(f"from billhook.policies import gdl\n{code}")
     assert len(imports_upward(tmp_path)) == 1
 
 

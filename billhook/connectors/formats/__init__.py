@@ -1,0 +1,1 @@
+"""From the bytes of a Kafka message or an HTTP body to records."""

@@ -1,0 +1,168 @@
+"""From the bytes of a Kafka message or an HTTP body to records."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from billhook.connectors.formats.schema_registry import Registry, RegistryUnavailable, is_framed
+from billhook.connectors.json_text import array_elements, likely_pieces, parse_record
+from billhook.connectors.mail.features import mail_features
+from billhook.connectors.mail.mime import MAIL_TYPE
+from billhook.connectors.records import JSON_TYPE, Deleted, Layout, Record, read_record
+from billhook.errors import BadRecord
+
+__all__ = ["Decoded", "Decoder", "Envelope", "RegistryUnavailable", "envelope_of"]
+
+MAX_MESSAGE_RECORDS = 100_000
+ENVELOPE_FIELDS = ("label", "id", "tenant")
+CONTENT_TYPE = "content-type"
+
+_LINE = re.compile(rb"\S.*")
+_OBJECT_LINE = re.compile(rb"^\{.*\}[ \t\r]*$", re.MULTILINE)
+
+
+Envelope = dict[str, Any]
+"""The label, id and tenant that travel beside a raw mail message."""
+
+
+def envelope_of(content_type: str, given: Mapping[str, Any]) -> Envelope | None:
+    """None unless the content is mail. The id is never the Message-ID, which senders choose.
+
+    >>> envelope_of("Message/RFC822; charset=utf-8", {"label": "spam", "other": "x"})
+    {'label': 'spam'}
+    """
+    if content_type.partition(";")[0].strip().lower() != MAIL_TYPE:
+        return None
+    return {name: given[name] for name in ENVELOPE_FIELDS if name in given}
+
+
+def known_headers(headers: Iterable[tuple[str, bytes | None]]) -> dict[str, bytes]:
+    """Return those of a Kafka message's headers that bear on how it is read."""
+    known = (CONTENT_TYPE, *ENVELOPE_FIELDS)
+    return {name.lower(): value for name, value in headers if value and name.lower() in known}
+
+
+@dataclass(slots=True)
+class Decoded:
+    """An index is a record's place in its message, from 0. Blank lines have no place."""
+
+    records: list[tuple[int, Record]] = field(default_factory=list)
+    rejected: list[tuple[int, str, bytes]] = field(default_factory=list)
+    """(index, reason, original bytes). A reason never quotes the message."""
+    skipped: int = 0
+    """Tombstones, empty messages and deleted rows."""
+    single: bool = False
+    """Whether the message was one record, rather than an array or several lines."""
+    originals: dict[int, bytes] = field(default_factory=dict, compare=False)
+    """The bytes that each record came in, by its index."""
+    content_type: str = JSON_TYPE
+
+
+class Decoder:
+    """Reads one record, a JSON array, JSON Lines, a Schema Registry frame or mail. Thread-safe.
+
+    >>> decoded = Decoder(Layout()).decode(b'[{"links": NaN, "label": "ham"}, 7]')
+    >>> decoded.records[0][1].features, decoded.rejected
+    ({'links': None}, [(1, 'a record must be a JSON object, not a number', b'7')])
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._registry = Registry(layout.schema_registry) if layout.schema_registry else None
+
+    def decode(self, payload: bytes | None, envelope: Envelope | None = None) -> Decoded:
+        """Raises only `RegistryUnavailable`, after which the same message should be tried again."""
+        if not payload:
+            return Decoded(skipped=1)
+        try:
+            if envelope is not None:
+                return self._decode_mail(payload, envelope)
+            text = self._as_json(payload)
+            if not text or text == b"null":
+                return Decoded(skipped=1)
+            return self._decode_json(text, payload)
+        except BadRecord as error:
+            return Decoded(rejected=[(0, str(error), payload)], single=True)
+
+    def envelope(self, headers: Mapping[str, bytes]) -> Envelope | None:
+        """Go by what `known_headers` gives of a Kafka message."""
+        stated = headers.get(CONTENT_TYPE, b"").decode(errors="replace")
+        return envelope_of(stated or self._layout.content_type, headers)
+
+    def _decode_mail(self, payload: bytes, envelope: Envelope) -> Decoded:
+        """The layout's names are not used, or a header of the sender's could name the tenant."""
+        try:
+            given = {k: v.decode() if isinstance(v, bytes) else v for k, v in envelope.items()}
+        except UnicodeDecodeError:
+            raise BadRecord("the label, id or tenant is not valid UTF-8") from None
+        features = mail_features(payload, self._layout.mail_headers)
+        record = read_record(features | given, Layout())
+        return Decoded([(0, record)], [], 0, True, {0: payload}, MAIL_TYPE)
+
+    def _as_json(self, payload: bytes) -> bytes:
+        """Each format that is not JSON is turned into JSON here."""
+        if not is_framed(payload):
+            return payload.removeprefix(BOM_UTF8).strip()
+        if self._registry is None:
+            raise BadRecord(
+                "this has Schema Registry framing (Avro, Protobuf or JSON Schema); "
+                "set schema_registry (--schema-registry)"
+            )
+        return self._registry.to_json(payload)
+
+    def _decode_json(self, text: bytes, payload: bytes) -> Decoded:
+        try:
+            parsed = parse_record(text)
+        except BadRecord:
+            if (pieces := _pieces(text)) is None:
+                raise
+            return self._decode_pieces(pieces)
+        if type(parsed) is not list:
+            return self._decode_single(parsed, payload)
+        # Objects meet at each true boundary, so if there are no more cuts, none is false.
+        pieces = likely_pieces(text, MAX_MESSAGE_RECORDS)
+        if len(pieces) != len(parsed) or set(map(type, parsed)) != {dict}:
+            pieces = _pieces(text) or []
+        return self._decode_pieces(pieces, parsed)
+
+    def _decode_pieces(self, pieces: list[bytes], parsed: list[Any] | None = None) -> Decoded:
+        """Read each record alone, so that a bad one costs no other and keeps its own bytes."""
+        _check_count(pieces)
+        decoded = Decoded(originals=dict(enumerate(pieces)))
+        for index, piece in enumerate(pieces):
+            try:
+                obj = parsed[index] if parsed else parse_record(piece)
+                decoded.records.append((index, read_record(obj, self._layout)))
+            except Deleted:
+                decoded.skipped += 1
+            except BadRecord as error:
+                decoded.rejected.append((index, str(error), piece))
+        return decoded
+
+    def _decode_single(self, obj: Any, payload: bytes) -> Decoded:
+        try:
+            return Decoded([(0, read_record(obj, self._layout))], [], 0, True, {0: payload})
+        except Deleted:
+            return Decoded(skipped=1, single=True)
+
+
+def _pieces(text: bytes) -> list[bytes] | None:
+    """Cut an array or JSON Lines into records, stopping just past the limit on their number."""
+    if text.startswith(b"["):
+        with suppress(BadRecord):
+            return list(islice(array_elements(text), MAX_MESSAGE_RECORDS + 1))
+    # One damaged, indented object is not JSON Lines: its inner lines are not records.
+    if b"\n" in text and _OBJECT_LINE.search(text):
+        return [
+            found[0].rstrip() for found in islice(_LINE.finditer(text), MAX_MESSAGE_RECORDS + 1)
+        ]
+    return None
+
+
+def _check_count(records: list[Any]) -> None:
+    if len(records) > MAX_MESSAGE_RECORDS:
+        raise BadRecord(f"the message holds more than {MAX_MESSAGE_RECORDS:,} records")

@@ -1,0 +1,1 @@
+"""Kafka clients: reaching a cluster, and reading and writing its topics."""

@@ -1,0 +1,168 @@
+"""All that billhook uses of kafka-python beyond its documented interface, and why.
+
+Each target is checked on import, and pyproject.toml holds kafka-python to one minor version.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, TypeVar
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaError
+
+from billhook.private import require
+
+T = TypeVar("T")
+
+BATCHES_AT_ONCE = 8
+_FAILED_BOOTSTRAP = "Bootstrap connection to %s failed: %s (backoff %.2f secs)"
+
+_require = partial(require, "kafka-python")
+_FETCHER, _RECORDS = "kafka.consumer.fetcher:Fetcher", "kafka.record.default_records"
+
+RecordBatch: Any = _require(f"{_RECORDS}:DefaultRecordBatch")
+decode_varint = _require("kafka.record.util:decode_varint")
+_Record = _require(f"{_RECORDS}:DefaultRecord")
+_NetClient = _require("kafka.net.compat:KafkaNetClient")
+_PartitionRecords: Any = _require(f"{_FETCHER}.PartitionRecords")
+_require(f"{_RECORDS}:DefaultRecordBatch._maybe_uncompress", "_buffer", "_pos")
+_require(f"{_FETCHER}.PartitionRecords.__init__", "_unpack_records", "fetch_offset")
+_require(f"{_FETCHER}.PartitionRecords._unpack_records", "next_batch", "_contains_abort_marker")
+_require(f"{_FETCHER}.PartitionRecords.take")
+_require(f"{_FETCHER}._parse_fetched_data", "PartitionRecords")
+_require(f"{_FETCHER}._create_fetch_requests", "config", "fetch_max_wait_ms")
+_require("kafka:KafkaConsumer.__init__", "_fetcher", "_coordinator", "kafka_client")
+_require("kafka:KafkaProducer.__init__", "_sender", "kafka_client")
+_require("kafka.producer.sender:Sender.force_close")
+_require("kafka.coordinator.consumer:ConsumerCoordinator.poll")
+_require("kafka.cluster:ClusterMetadata.metadata_request", "config", "allow_auto_create_topics")
+_require("kafka.net.manager:KafkaConnectionManager._do_bootstrap", _FAILED_BOOTSTRAP)
+
+
+def connect(kind: Callable[..., T], options: dict[str, Any]) -> T:
+    """Make a client that never creates topics, and that leaves nothing open if it fails."""
+    networks = []
+
+    def network(**config: Any) -> Any:
+        networks.append(_NetClient(**config))
+        # kafka-python takes this as a client's option, but does not pass it on.
+        networks[-1].cluster.config["allow_auto_create_topics"] = False
+        return networks[-1]
+
+    try:
+        return kind(**options, kafka_client=network)
+    except KafkaError:
+        for each in networks:
+            each.close()
+        raise
+
+
+@contextmanager
+def connection_failures() -> Iterator[list[str]]:
+    """Collect why each first connection failed, such as a bad password or certificate.
+
+    kafka-python logs these, and raises only a timeout.
+    """
+    causes: list[str] = []
+
+    def collect(record: logging.LogRecord) -> bool:
+        if record.msg == _FAILED_BOOTSTRAP and isinstance(record.args, tuple):
+            causes.append(str(record.args[1]))
+        return True
+
+    log = logging.getLogger("kafka.net.manager")
+    log.addFilter(collect)
+    try:
+        yield causes
+    finally:
+        log.removeFilter(collect)
+
+
+def close_quietly(client: KafkaAdminClient | KafkaConsumer | KafkaProducer) -> None:
+    """Let go of a client whatever state it is in, without waiting long for the broker."""
+    with suppress(Exception):
+        if isinstance(client, KafkaProducer):
+            client._sender.force_close()  # `close` alone gives up if a batch is still in flight.
+            client.close(timeout=1)
+        elif isinstance(client, KafkaConsumer):
+            client.close(autocommit=False, timeout_ms=2000)
+        else:
+            client.close()
+
+
+def set_fetch_wait(consumer: KafkaConsumer, wait_ms: int) -> None:
+    consumer._fetcher.config["fetch_max_wait_ms"] = wait_ms
+
+
+def poll_group(consumer: KafkaConsumer, timeout_ms: float) -> bool:
+    """Take part in the group without fetching, and return whether the consumer is a member.
+
+    A consumer's own poll has one timeout for fetching and joining, and loses a slower join.
+    """
+    return consumer._coordinator.poll(timeout_ms)
+
+
+def opened(batch: RecordBatch) -> tuple[bytes, int]:
+    """Return a batch's bytes, decompressed, and where its first record starts."""
+    batch._maybe_uncompress()
+    return bytes(batch._buffer), batch._pos
+
+
+Unpack = Callable[[RecordBatch, TopicPartition, int], list[Any] | None]
+"""Gives a batch's messages from an offset on, or None to leave the batch to kafka-python."""
+
+
+def read_batches_with(consumer: KafkaConsumer, unpack: Unpack | None) -> None:
+    consumer._fetcher.PartitionRecords = partial(WholeBatches, unpack) if unpack else _MendedRecords
+
+
+class _MendedRecords(_PartitionRecords):
+    """kafka-python raises on a transaction marker that compaction has emptied."""
+
+    def _contains_abort_marker(self, batch: Any) -> bool:
+        try:
+            return super()._contains_abort_marker(batch)
+        except StopIteration:
+            return False
+
+
+class _Batch(RecordBatch):
+    at: TopicPartition
+    first: int
+    unpack: Unpack
+
+    def __iter__(self) -> Iterator[Any]:
+        if (messages := self.unpack(self, self.at, self.first)) is None:
+            return super().__iter__()
+        return iter([_Record(0, self.last_offset, 0, 0, None, messages, [])])
+
+
+class WholeBatches(_MendedRecords):
+    """kafka-python still fetches, checks and decompresses each batch, and leaves out aborted ones.
+    It is then shown a single record, whose value is a list of the batch's messages."""
+
+    def __init__(self, unpack: Unpack, *arguments: Any, **options: Any) -> None:
+        self._unpack = unpack
+        super().__init__(*arguments, **options)
+
+    def _unpack_records(self, at: TopicPartition, records: Any, *deserializers: None) -> Any:
+        def next_batch() -> Any:
+            if type(batch := records.next_batch()) is RecordBatch:
+                batch = _Batch(batch._buffer)
+                batch.at, batch.first, batch.unpack = at, self.fetch_offset, self._unpack
+            return batch
+
+        return super()._unpack_records(at, SimpleNamespace(next_batch=next_batch), *deserializers)
+
+    def take(self, n: int) -> list[Any]:
+        """Give messages, not batches, so that a poll's limit bounds how much is decompressed.
+
+        The consumer asks again until it has its `n`, or the fetch is used up.
+        """
+        messages: list[Any] = []
+        for record in super().take(min(n, BATCHES_AT_ONCE)):
+            messages += record.value if type(record.value) is list else [record]
+        return messages

@@ -1,0 +1,1 @@
+"""Raw mail: parsing it, and its features."""

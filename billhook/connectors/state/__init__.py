@@ -1,0 +1,1 @@
+"""Where a daemon keeps its log and checkpoints: a folder, or Kafka."""

@@ -1,0 +1,1 @@
+"""State on Kafka, shared by the daemons of a consumer group."""

@@ -1,0 +1,95 @@
+"""Membership of the consumer group, which shares out shards and input partitions.
+
+This consumer reads nothing and its thread does no learning, so however slow a learner is, the
+group hears from the daemon on time.
+"""
+
+import threading
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+from kafka import (
+    ConsumerGroupMetadata,
+    ConsumerRebalanceListener,
+    KafkaConsumer,
+    OffsetAndMetadata,
+    TopicPartition,
+)
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+
+from billhook.connectors.kafka.cluster import TIMEOUT_S, Cluster
+from billhook.connectors.kafka.internals import close_quietly, poll_group
+from billhook.errors import Unavailable
+
+
+class Assignment(NamedTuple):
+    shards: frozenset[int]
+    inputs: frozenset[TopicPartition]
+    member: ConsumerGroupMetadata
+    """Holds the generation. The broker refuses a commit of offsets that names an old one."""
+
+
+class Membership(ConsumerRebalanceListener):
+    def __init__(self, group: str, inputs: Sequence[str], session_timeout_s: float) -> None:
+        self.assignment: Assignment | None = None
+        """None during a rebalance."""
+        self.shards: frozenset[int] = frozenset()
+        """Kept during a rebalance, since most will come back."""
+        self.on_revoked: Callable[[], None] = lambda: None
+        self._group, self._inputs, self._session_ms = group, inputs, int(1000 * session_timeout_s)
+        self._settled = threading.Condition()
+        self._told: object = None
+
+    def join(self, cluster: Cluster, log_topic: str) -> None:
+        self._log_topic = log_topic
+        self._consumer: KafkaConsumer = cluster.consumer(
+            group_id=self._group,
+            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            session_timeout_ms=self._session_ms,
+            heartbeat_interval_ms=min(1000, self._session_ms // 4),
+            metadata_max_age_ms=2000,
+        )
+        self._consumer.subscribe([log_topic, *self._inputs], listener=self)
+        self._consumer.topics()  # Or the first assignment is made with no metadata, and is empty.
+
+    def poll(self, learned: dict[int, int]) -> None:
+        """Take part in rebalances, and tell the group how far the owned shards have learned."""
+        if not poll_group(self._consumer, self._session_ms + 2000 * TIMEOUT_S):
+            raise Unavailable(f"cannot join group {self._group!r}")
+        if assignment := self.assignment:
+            offsets = {
+                TopicPartition(self._log_topic, shard): OffsetAndMetadata(learned[shard], "", -1)
+                for shard in assignment.shards & learned.keys()
+            }
+            if offsets and (assignment, offsets) != self._told:
+                self._told = assignment, offsets
+                self._consumer.commit_async(offsets, self._after_commit)
+
+    def _after_commit(self, offsets: object, outcome: object) -> None:
+        if isinstance(outcome, Exception):
+            self._told = None
+
+    def settled(self) -> Assignment:
+        with self._settled:
+            if assignment := self._settled.wait_for(lambda: self.assignment, TIMEOUT_S):
+                return assignment
+        raise Unavailable(f"group {self._group!r} is rebalancing")
+
+    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
+        shards = frozenset(at.partition for at in assigned if at.topic == self._log_topic)
+        inputs = frozenset(at for at in assigned if at.topic != self._log_topic)
+        with self._settled:
+            self.shards = shards
+            self.assignment = Assignment(shards, inputs, self._consumer.group_metadata())
+            self._settled.notify_all()
+
+    def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        self.assignment = None
+        self.on_revoked()
+
+    def on_partitions_lost(self, lost: Collection[TopicPartition]) -> None:
+        self.assignment, self.shards = None, frozenset()
+
+    def leave(self) -> None:
+        self.on_partitions_lost(())
+        close_quietly(self._consumer)

@@ -1,0 +1,83 @@
+"""Check labelled records one by one, and gather the good ones into a chunk."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from billhook.core.data.batch import Batch, joined
+from billhook.core.data.chunk import NO_PAST, NONE, Chunk, Past
+from billhook.core.data.labels import Classes, check_label, check_weight, label_key
+from billhook.core.data.limits import MAX_CLASSES
+from billhook.core.features.encode import Encoder, Features, encode, field_key
+from billhook.core.model import Model
+from billhook.core.report.types import Refusal
+from billhook.errors import BadRecord
+
+_PLAIN_NOTES = np.array([(number, 1.0, NONE, *NO_PAST) for number in range(MAX_CLASSES)])
+
+
+def admit(
+    model: Model,
+    features: Batch | Sequence[Features],
+    labels: Sequence[Any],
+    weights: Sequence[Any] | None,
+    pasts: Sequence[Past | None] | None,
+) -> tuple[Chunk, list[Refusal]]:
+    """Return the records that `model` can learn, and note their new classes in it."""
+    by_field = model.settings.specialists and model.settings.specialist_field
+    if not (weights or pasts or by_field) and (known := model.classes.known(labels)):
+        try:
+            batch = features if isinstance(features, Batch) else encode(features)
+            return Chunk(batch, _PLAIN_NOTES.take(known, axis=0)), []
+        except BadRecord:
+            pass  # Below, it is found and the others are kept.
+    records, encoder = None if isinstance(features, Batch) else features, Encoder()
+    classes, n_classes = model.classes, len(model.classes)
+    kept, notes, refusals = [], list[float](), []
+    for place, label in enumerate(labels):
+        try:
+            number = classes.find(label)
+            weight = 1.0 if weights is None else check_weight(weights[place])
+            if not weight:
+                model.count_weightless()
+                continue
+            if records is not None:
+                encoder.add(records[place])
+        except BadRecord as error:
+            refusals.append(Refusal(place, str(error)))
+            continue
+        if number == n_classes:
+            classes.add(label)
+            n_classes += 1
+        kept.append(place)
+        origin = _origin(model, records[place]) if by_field and records else NONE
+        past = pasts and pasts[place]
+        notes += number, max(weight, 1e-100), origin
+        notes += _past(classes, past, number) if past else NO_PAST
+
+    batch = _rows_of(features, kept) if isinstance(features, Batch) else encoder.batch()
+    return Chunk(batch, np.array(notes, np.float64).reshape(-1, 6)), refusals
+
+
+def _past(classes: Classes, past: Past, number: int) -> tuple[int, int, float]:
+    chances = (p for label, p in past.probabilities.items() if classes.number_of(label) == number)
+    return classes.number_of(past.replaces), classes.number_of(past.answer), next(chances, 0.0)
+
+
+def _rows_of(batch: Batch, kept: list[int]) -> Batch:
+    if len(kept) == len(batch):
+        return batch
+    return joined([batch.slice(0, 0), *(batch.slice(place, place + 1) for place in kept)])
+
+
+def _origin(model: Model, record: Features) -> int:
+    """Return the specialist that the record's field names, or NONE if it names none."""
+    path, value = model.settings.specialist_field, record
+    for part in [path] if path in record else path.split("."):
+        value = value.get(part) if isinstance(value, Mapping) else None  # type: ignore[assignment]
+    try:
+        key = field_key(label_key(check_label(value)))
+    except BadRecord:
+        return NONE
+    return model.specialist_for(key)

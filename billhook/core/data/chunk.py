@@ -1,0 +1,101 @@
+"""Labelled records on their way to a model."""
+
+from bisect import bisect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from billhook.arrays import Doubles, Floats, Ints
+from billhook.core.data.batch import Batch, joined
+from billhook.core.data.labels import Label
+from billhook.core.storage.tags import check_range, check_shape, stored
+from billhook.jit.compile import kernel
+
+CLASS, WEIGHT, ORIGIN, REPLACES, ANSWER, CHANCE = range(6)
+"""The notes on a record: its class; its sample weight, above 0; the specialist that its field
+names; the class that it corrects; and the class and the true class's probability as served."""
+
+NONE, NOT_SERVED = -1, -2
+NO_PAST = (NONE, NOT_SERVED, 0.0)
+
+
+class Past(NamedTuple):
+    """What happened to a record before its label came."""
+
+    answer: Label | None
+    """The label that was served for it. The model's reported error then goes by this."""
+    probabilities: Mapping[Label, float]
+    replaces: Label | None = None
+    """An earlier label of this record that was learned, and is now known to be wrong."""
+
+
+@stored("chunk")
+@dataclass
+class Chunk:
+    batch: Batch
+    notes: Doubles
+    """(records, 6)."""
+
+    def __len__(self) -> int:
+        return len(self.notes)
+
+    def column(self, note: int) -> Ints:
+        return self.notes[:, note].astype(np.int64)
+
+    def labels(self, usual_weight: float) -> tuple[Ints, Floats]:
+        """Return the classes, and the weights as members see them."""
+        y, w = np.empty(len(self.notes), np.int64), np.empty(len(self.notes), np.float32)
+        _read_labels(self.notes, usual_weight, y, w)
+        return y, w
+
+    def typical_weight(self) -> float:
+        """Return the mean, with outliers clipped so that they do not make all others weightless."""
+        ranked = sorted(self.notes[:, WEIGHT].tolist())
+        top = 10 * ranked[(len(ranked) - 1) * 9 // 10]
+        cut = bisect(ranked, top)
+        return (sum(ranked[:cut]) + top * (len(ranked) - cut)) / len(ranked)
+
+    def judged(self, y: Ints, p: Doubles, learned: int) -> tuple[Ints, Doubles]:
+        """Return each record's answer, as served or else by `p`, and `ScoredAnswers`' facts."""
+        answers, facts = np.empty(len(y), np.int64), np.empty((len(y), 5))
+        _judge(self.notes, y, p, learned, answers, facts)
+        return answers, facts
+
+    def slice(self, first: int, stop: int) -> "Chunk":
+        if stop - first == len(self.notes):
+            return self
+        return Chunk(self.batch.slice(first, stop), self.notes[first:stop].copy())
+
+    @classmethod
+    def join(cls, parts: Sequence["Chunk"]) -> "Chunk":
+        if len(parts) == 1:
+            return parts[0]
+        notes = np.concatenate([part.notes for part in parts])
+        return cls(joined([part.batch for part in parts]), notes)
+
+    def check(self, n_classes: int) -> None:
+        self.batch.check()
+        check_shape(self.notes, len(self.batch), 6)
+        check_range(self.column(CLASS), n_classes)
+        check_range(self.column(ANSWER), n_classes, start=NOT_SERVED)
+
+
+@kernel
+def _read_labels(notes: Doubles, usual: float, y: Ints, w: Floats) -> None:
+    for r in range(len(notes)):
+        y[r], w[r] = notes[r, CLASS], min(max(notes[r, WEIGHT] / usual, 1e-6), 1e3)
+
+
+@kernel
+def _judge(
+    notes: Doubles, y: Ints, p: Doubles, learned: int, answers: Ints, facts: Doubles
+) -> None:
+    for r in range(len(y)):
+        best, served = 0, notes[r, ANSWER] != NOT_SERVED
+        for c in range(p.shape[1]):
+            best = c if p[r, c] > p[r, best] else best
+        answers[r] = notes[r, ANSWER] if served else best
+        facts[r, 0], facts[r, 1] = y[r], notes[r, CHANCE] if served else p[r, y[r]]
+        facts[r, 2], facts[r, 3], facts[r, 4] = answers[r] != y[r], served, learned

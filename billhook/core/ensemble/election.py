@@ -1,0 +1,59 @@
+"""Choose a pool's voters, and weigh them."""
+
+import numpy as np
+
+from billhook.arrays import Doubles, Ints
+from billhook.core.ensemble.pool import Pool
+from billhook.core.ensemble.voting import voter_weights
+from billhook.core.members.registry import KINDS
+from billhook.core.settings import ModelSettings
+from billhook.jit.blas import one_thread
+from billhook.policies.pruning import Evidence, choose, swap
+
+_SCORERS_SPLIT = np.array([0.75, 0.25])
+"""How the logistic and the Bayes scorer share a vote that is handed to them."""
+
+
+def prune(pool: Pool, settings: ModelSettings, seed: int) -> float | None:
+    """Run the policy in full. Return the gap to its bound, if it gives one."""
+    roster, matrix = pool.roster, pool.matrix
+    with one_thread():
+        objective = matrix.objective(settings.objective)
+        evidence = Evidence(objective, matrix.votes.T, matrix.truth, roster.ids)
+        choice = choose(
+            settings.policy,
+            evidence,
+            settings.k,
+            solver=settings.solver,
+            seed=seed,
+            warm=roster.warm,
+        )
+    _weigh(pool, settings, choice.members, objective, choice.warm)
+    return choice.gap
+
+
+def touch_up(pool: Pool, settings: ModelSettings) -> None:
+    """Between SDP prunes, replace retired voters with the best members and improve by swaps."""
+    objective = pool.matrix.objective(settings.objective)
+    voters = np.lexsort((objective.diagonal(), ~pool.roster.voting))[: settings.k]
+    _weigh(pool, settings, swap(objective, voters), objective, pool.roster.warm)
+
+
+def defer_to_scorers(pool: Pool, share: float) -> None:
+    """Give the scorers `share` of the vote. On one-sided labels the matrix would elect whoever
+    says that one class, and only the scorers rehearse the others."""
+    if scorers := pool.first_stage:
+        pool.roster.hand_over(share, scorers.indices, _SCORERS_SPLIT)
+
+
+def _weigh(
+    pool: Pool, settings: ModelSettings, voters: Ints, objective: Doubles, warm: Doubles
+) -> None:
+    if settings.vote == "majority":
+        weights = np.full(len(voters), 1 / len(voters))
+    else:
+        is_residual = settings.objective == "residual"
+        products = objective if is_residual else pool.matrix.objective("residual")
+        ridges = np.array([KINDS[pool.roster.kinds[voter]].ridge for voter in voters.tolist()])
+        weights = voter_weights(products, voters, ridges)
+    pool.roster.elect(voters, weights, warm)

@@ -1,0 +1,224 @@
+"""One pruned ensemble, and the five steps that it takes with each chunk."""
+
+from dataclasses import dataclass, field
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from billhook.arrays import Bools, Doubles, Floats, Ints, empty, widened
+from billhook.core.data.balance import Balance
+from billhook.core.data.batch import Examples
+from billhook.core.data.window import Window
+from billhook.core.ensemble import election
+from billhook.core.ensemble.calibration import Calibration
+from billhook.core.ensemble.drift import DriftDetector
+from billhook.core.ensemble.error_matrix import ErrorMatrix
+from billhook.core.ensemble.pool import Pool
+from billhook.core.ensemble.schedule import rows_to_skip
+from billhook.core.ensemble.timeline import Timeline
+from billhook.core.ensemble.voters import Stack, Voters, indices_of
+from billhook.core.ensemble.voting import combine, unpruned
+from billhook.core.features.scaler import Scaler
+from billhook.core.members.base import Context
+from billhook.core.report.types import Observer
+from billhook.core.settings import ModelSettings
+from billhook.core.storage.tags import check_range, check_shape, check_that, stored
+
+DISCOUNT = 0.3
+"""What the error matrix's rows from before a drift are then worth."""
+
+REFRESH_ROWS, YOUNG_REFRESHES = 500, 8
+"""A refresh is due after this many rows; while young, after an eighth of those learned."""
+
+IMPORTANCE_FADE = 0.9
+"""What is left of a column's importance each time that members are grown."""
+
+SCALE_SPAN, SCALE_SAMPLE, SCALE_STRIDE = 2_000, 256, 0.15
+"""A refresh moves the scales at least this far toward those of a sample of the latest rows."""
+
+ARCHIVE_FROM_ROWS, ARCHIVE_PARTS = 1_000, 10
+"""From then on, dormant members of each kind may take one part in ten of the pool."""
+
+
+class Outcome(NamedTuple):
+    """The answers that a chunk got before it was learned, and whether a drift began in it."""
+
+    p: Doubles
+    pool_answers: Ints
+    drifted: bool
+
+
+@stored("ensemble")
+@dataclass
+class Ensemble:
+    settings: ModelSettings
+    window: Window
+    pool: Pool
+    detector: DriftDetector = field(default_factory=DriftDetector)
+    timeline: Timeline = field(default_factory=Timeline)
+    scaler: Scaler = field(default_factory=Scaler)
+    importance: Floats = empty(np.float32)
+    """Each column's share of the recent trees' gain."""
+    score_columns: Ints = empty(np.int64)
+    calibration: Calibration = field(default_factory=Calibration)
+    learned: int = 0
+    elections: int = 0
+    prunes: int = 0
+    # What `learned` was at the last election, new class or column, refresh, and rise in error.
+    elected_at: int = 0
+    widened_at: int = 0
+    refreshed_at: int = 0
+    concept_start: int = 0
+
+    @classmethod
+    def new(cls, settings: ModelSettings) -> "Ensemble":
+        pool = Pool(settings.pool_size, ErrorMatrix(settings.matrix_rows))
+        pool.recruit(settings, has_tokens=False, born=0)
+        return cls(settings, Window(settings.window_rows), pool)
+
+    def prepare(self, n_columns: int, n_classes: int, score_columns: Ints, renamed: Ints) -> None:
+        """Make room for the chunk to come, and blank the columns that now mean something else."""
+        if (n_columns, n_classes) != (self.window.x.shape[1], self.window.n_classes):
+            self.score_columns, self.widened_at = score_columns, self.learned
+            self.pool.recruit(self.settings, bool(len(score_columns)), self.learned)
+            for group in self.pool.groups:
+                group.resize(n_columns, n_classes)
+            self.window.resize(n_columns, n_classes)
+            self.scaler = self.scaler.resized(n_columns)
+            self.importance = widened(self.importance, n_columns)
+        if len(renamed):
+            self.window.blank(renamed)
+
+    def voters(self) -> Voters:
+        """Return the voters. They share their state with the pool until they are copied."""
+        groups, roster = self.pool.voting_groups(), self.pool.roster
+        indices = indices_of(groups)
+        return Voters(
+            Stack(groups, self.score_columns, self.window.n_classes),
+            roster.weights[indices],
+            [roster.kinds[index] for index in indices.tolist()],
+            self.calibration.best(),
+            self.settings.vote == "majority",
+        )
+
+    def learn(
+        self, examples: Examples, balance: Balance, dice: Random, observer: Observer
+    ) -> Outcome:
+        """Score, watch, learn, renew and elect: the steps that docs/learning.md describes."""
+        self.learned += len(examples.y)
+        p, pool_answers = self._score(examples, balance)
+        rose, drifted = self._watch(p.argmax(axis=1) != examples.y)
+        context = self._learn(examples, balance, dice)
+        is_due = rose or bool(balance.doubt) or not self._is_settled(len(examples.y))
+        self._renew(context, is_due)
+        if is_due:
+            self._elect(rose, context, observer)
+        return Outcome(p, pool_answers, drifted)
+
+    def _score(self, examples: Examples, balance: Balance) -> tuple[Doubles, Ints]:
+        """Put every member's answers in the matrix, before any has learned the rows."""
+        (rows, y, w, _), pool = examples, self.pool
+        stack = Stack(pool.groups, self.score_columns, self.window.n_classes)
+        (answers, gains), indices = stack.score(rows, y, w), indices_of(pool.groups)
+        # A run of one class of mail says little about the next message, so rare classes count more.
+        is_mail = balance.is_text and pool.first_stage
+        pool.matrix.slide(answers, indices, y, pool.matrix.evened(y, w) if is_mail else w, gains)
+        weights, majority = pool.roster.weights[indices], self.settings.vote == "majority"
+        served, p = combine(answers, weights, self.calibration.best(), majority)
+        if not majority and not balance.doubt:
+            self.calibration.follow(p, y, w)
+        return served, unpruned(answers, pool.roster.dormant[indices])
+
+    def _watch(self, wrong: Bools) -> tuple[bool, bool]:
+        """Return whether the error rose, and whether that rise is a new drift."""
+        rose_rows, drifted = self.detector.update(wrong)
+        if rose_rows:
+            self.concept_start = self.learned - rose_rows
+            self.pool.matrix.discount(rose_rows, DISCOUNT)
+        return bool(rose_rows), drifted
+
+    def _learn(self, examples: Examples, balance: Balance, dice: Random) -> Context:
+        self.window.add(examples.rows.x, examples.y, examples.w, examples.fingerprints)
+        context = Context(
+            examples,
+            self.window,
+            self.pool,
+            self.settings,
+            balance,
+            has_tokens=bool(len(self.score_columns)),
+            learned=self.learned,
+            concept_rows=self.learned - self.concept_start,
+            rows_since_election=self.learned - self.elected_at,
+            dice=dice,
+        )
+        for group in self.pool.groups:
+            group.learn(context)
+        return context
+
+    def _is_settled(self, n_rows: int) -> bool:
+        settings, calm_rows = self.settings, self.learned - max(self.concept_start, self.widened_at)
+        allowed = rows_to_skip(self.detector.inputs, n_rows, calm_rows, settings.chunk_size)
+        return settings.members != "chunk-trees" and self.learned - self.elected_at <= allowed
+
+    def _renew(self, context: Context, is_due: bool) -> None:
+        """Grow members in place of the least useful, refresh the others, and replay old rows."""
+        if is_due:
+            gains = np.zeros(len(self.importance), np.float32)
+            for group in self.pool.groups:
+                group.grow(context, gains)
+            shares = gains / (sum(gains.tolist()) + 1e-9)
+            self.importance = IMPORTANCE_FADE * self.importance + shares
+            wait_rows = min(REFRESH_ROWS, self.learned // YOUNG_REFRESHES)
+            if self.learned - self.refreshed_at >= wait_rows:
+                self._refresh(context.dice)
+        for group in self.pool.groups:
+            group.replay(context)
+
+    def _refresh(self, dice: Random) -> None:
+        window, pool, n_new = self.window, self.pool, self.learned - self.refreshed_at
+        self.refreshed_at = self.learned
+        if any(group.is_scaled for group in pool.groups):
+            sample = window.x[window.bootstrap(SCALE_SPAN, SCALE_SAMPLE, 2, dice.getrandbits(62))]
+            stride = min(1, max(SCALE_STRIDE, 2 * n_new / self.learned))
+            self.scaler = self.scaler.toward(sample, stride)
+        self._refresh_groups()
+        if self.settings.members in ("mixed", "trees") and self.learned >= ARCHIVE_FROM_ROWS:
+            pool.archive_best(self.settings.pool_size // ARCHIVE_PARTS, self.learned)
+
+    def _refresh_groups(self) -> None:
+        for group in self.pool.groups:
+            group.refresh(self.window, self.scaler, self.importance)
+
+    def _elect(self, drifting: bool, context: Context, observer: Observer) -> None:
+        settings, pool = self.settings, self.pool
+        self.elections, self.elected_at = self.elections + 1, self.learned
+        is_due = drifting or self.elections % settings.prune_interval == 0
+        if is_due or settings.policy != "sdp" or len(pool.roster) <= settings.k:
+            with observer.pruning():
+                gap = election.prune(pool, settings, context.dice.getrandbits(62))
+            self.prunes += 1
+            self.timeline.add_prune(gap, self.learned)
+        else:
+            election.touch_up(pool, settings)
+        if context.balance.doubt:
+            election.defer_to_scorers(pool, context.balance.doubt)
+        if self.refreshed_at == self.learned:
+            self.timeline.add_sample(pool.roster, self.learned)
+
+    def relabel(self, fingerprint: int, old: int, new: int) -> None:
+        """Change the label of a remembered row."""
+        for group in self.pool.groups:
+            group.relabel(fingerprint, old, new)
+        if self.window.relabel(fingerprint, old, new):
+            self._refresh_groups()
+
+    def check(self, n_columns: int, n_classes: int) -> None:
+        check_that(self.window.capacity == self.settings.window_rows)
+        check_that(0 <= self.elected_at <= self.learned)
+        check_range(self.score_columns, n_columns)
+        check_shape(self.importance, n_columns)
+        self.window.check(n_columns, n_classes)
+        self.scaler.check(n_columns)
+        self.calibration.check()
+        self.pool.check(n_columns, n_classes)

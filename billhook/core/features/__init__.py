@@ -1,0 +1,1 @@
+"""From records to the model's columns and tokens."""

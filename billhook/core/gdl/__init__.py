@@ -1,0 +1,1 @@
+"""A mixture of specialists, each an ensemble, between which GDL moves rows."""

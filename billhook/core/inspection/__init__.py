@@ -1,0 +1,1 @@
+"""Read reports and explanations off a model, without changing it."""

@@ -1,0 +1,90 @@
+"""Read a `Report` or an `Anatomy` off a model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from billhook.core.ensemble.ensemble import Ensemble
+from billhook.core.model import Model
+from billhook.core.report.history import LAST_LABEL, SCORED, WHOLE_POOL, WRONG
+from billhook.core.report.types import Anatomy, ClassScore, Loan, Member, Report, Specialist
+from billhook.core.settings import Budget
+from billhook.core.sharing import OFFERS
+from billhook.jit.blas import one_thread
+from billhook.policies.objectives import residual_matrix
+
+
+def describe(model: Model, budget: Budget) -> Report:
+    history, ensembles = model.history, model.mixture.ensembles
+    gaps = [gap for each in ensembles for gap in each.timeline.gaps[-1:] if gap is not None]
+    specialists = [Specialist(len(each.window), each.detector.recent_error()) for each in ensembles]
+    good = model.classes.number_of(budget.good_label)
+    return Report(
+        learned=model.learned,
+        scored=int(history.totals[SCORED]),
+        wrong=int(history.totals[WRONG]),
+        error=history.recent_error(),
+        last_label_error=history.recent_error(LAST_LABEL),
+        whole_pool_error=history.recent_error(WHOLE_POOL),
+        history=history.points(),
+        classes=tuple(_classes(model)),
+        budget=model.answers.report(budget, good, model.closed_rows)
+        if budget.max_false_positives
+        else None,
+        one_sided=bool(model.balance.doubt),
+        drifts=history.drifts,
+        drifted_at=tuple(history.drifted_at),
+        prunes=sum(ensemble.prunes for ensemble in ensembles),
+        gap=max(gaps, default=None),
+        members=tuple(m for place, each in enumerate(ensembles) for m in _members(each, place)),
+        specialists=tuple(specialists) if len(ensembles) > 1 else (),
+        rows_moved=model.mixture.rows_moved,
+        loans=tuple(
+            Loan(name, tuple(OFFERS[i] for i in np.flatnonzero(weights)), float(weights.sum()))
+            for name, weights in (model.loans.by_lender() if model.loans else {}).items()
+        ),
+    )
+
+
+def dissect(ensemble: Ensemble) -> Anatomy:
+    roster, matrix = ensemble.pool.roster, ensemble.pool.matrix
+    by_id = roster.ids.argsort()
+    with one_thread():
+        shared = residual_matrix((matrix.votes[by_id] != matrix.truth).T, matrix.weights)
+    return Anatomy(
+        learned=ensemble.learned,
+        lives=ensemble.timeline.lives(roster, ensemble.learned),
+        prunes=ensemble.timeline.prunes(),
+        ids=tuple(roster.ids[by_id].tolist()),
+        voters=tuple(sorted(roster.ids[roster.voting].tolist())),
+        shared_errors=tuple(map(tuple, shared.round(4).tolist())),
+    )
+
+
+def _classes(model: Model) -> Iterator[ClassScore]:
+    history = model.history
+    for label, (true, said, both) in zip(
+        model.classes.labels, history.by_class.T.tolist(), strict=False
+    ):
+        share = true / history.recent[SCORED] if true else 0.0
+        yield ClassScore(
+            label,
+            float(share),
+            both / said if said >= 0.5 else None,
+            both / true if true >= 0.5 else None,
+        )
+
+
+def _members(ensemble: Ensemble, specialist: int) -> Iterator[Member]:
+    roster, errors = ensemble.pool.roster, ensemble.pool.matrix.error_rates()
+    for place in roster.ids.argsort() if ensemble.learned else ():
+        resting = "dormant" if roster.dormant[place] else "waiting"
+        yield Member(
+            id=int(roster.ids[place]),
+            kind=roster.kinds[place],
+            born=int(roster.born[place]),
+            state="voting" if roster.voting[place] else resting,
+            weight=float(roster.weights[place]),
+            error=float(errors[place]),
+            specialist=specialist,
+        )

@@ -1,0 +1,1 @@
+"""The models that an ensemble is made of. `base` has their contract, and `registry` lists them."""

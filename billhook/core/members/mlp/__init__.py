@@ -1,0 +1,1 @@
+"""Small online neural networks."""

@@ -1,0 +1,1 @@
+"""The figures that a model keeps about itself."""

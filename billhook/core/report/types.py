@@ -1,0 +1,150 @@
+"""What a model tells about itself, as plain values. "Recent" is about the last 1,000 records."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from billhook.core.data.labels import Label
+
+
+class Refusal(NamedTuple):
+    """A record that was not learned: its place in the batch, and why."""
+
+    position: int
+    reason: str
+
+
+class Point(NamedTuple):
+    """Test-then-train errors over the records since the previous point."""
+
+    learned: int
+    error: float
+    last_label_error: float
+    whole_pool_error: float
+
+
+@dataclass(frozen=True)
+class Member:
+    id: int
+    kind: str
+    """What it is: "tree", or the name of an online member."""
+    born: int
+    """How many labels its ensemble had learned when it joined."""
+    state: str
+    """One of "voting", "waiting" and "dormant"."""
+    weight: float
+    """Its share of its ensemble's vote."""
+    error: float
+    """Its error rate over the error matrix."""
+    specialist: int = 0
+
+
+@dataclass(frozen=True)
+class Specialist:
+    rows: int
+    """Rows in its window."""
+    error: float | None
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    """Over the recent records. A rate is None if nothing recent bears on it."""
+
+    label: Label
+    share: float
+    precision: float | None
+    recall: float | None
+
+
+@dataclass(frozen=True)
+class BudgetReport:
+    good_label: str
+    max_false_positives: float
+    cutoff: float
+    """A record gets another label only if its probability of being good is below this."""
+    rate: float | None
+    """The share of good records that got another label; None if there are too few to tell."""
+    good_labels: int
+    """Good records among the last 10,000 labels."""
+
+
+@dataclass(frozen=True)
+class Loan:
+    lender: str
+    members: tuple[str, ...]
+    """Which of the lender's offers have a say."""
+    weight: float
+
+
+@dataclass(frozen=True)
+class Report:
+    learned: int
+    scored: int
+    """Records predicted before they were learned. The unfinished chunk is not among them yet."""
+    wrong: int
+    error: float | None
+    """Test-then-train error over the recent records; None until a chunk has been scored."""
+    last_label_error: float | None
+    """The same, for repeating the last label."""
+    whole_pool_error: float | None
+    """The same, for an even vote of the unpruned pool."""
+    history: tuple[Point, ...]
+    """The whole stream in a bounded number of points."""
+    classes: tuple[ClassScore, ...]
+    budget: BudgetReport | None
+    one_sided: bool
+    """Whether nearly all the latest labels of a text model are of one class."""
+    drifts: int
+    drifted_at: tuple[int, ...]
+    """The value of `learned` at each of the latest drifts."""
+    prunes: int
+    gap: float | None
+    """(objective - bound) / objective at the last prune; None if the policy gives no bound."""
+    members: tuple[Member, ...]
+    specialists: tuple[Specialist, ...]
+    """Empty unless GDL is on."""
+    rows_moved: int
+    loans: tuple[Loan, ...]
+    """Empty unless the model is in a group."""
+
+
+class Phase(NamedTuple):
+    start: int
+    stop: int
+    state: str
+    """One of "waiting", "voting", "dormant" and "recalled", which is dormant and voting."""
+
+
+@dataclass(frozen=True)
+class Life:
+    id: int
+    kind: str
+    stretches: tuple[Phase, ...]
+    retired: bool
+
+
+class Prune(NamedTuple):
+    learned: int
+    gap: float | None
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """One ensemble's pool. Times count the labels that this ensemble had learned."""
+
+    learned: int
+    lives: tuple[Life, ...]
+    """Sampled every 500 labels, and more often at first, so it can miss a short life."""
+    prunes: tuple[Prune, ...]
+    ids: tuple[int, ...]
+    voters: tuple[int, ...]
+    shared_errors: tuple[tuple[float, ...], ...]
+    """For each pair of `ids`, the share of the error matrix that both get wrong."""
+
+
+class Observer:
+    """Lets a caller with a clock time the model's work. It cannot change the model."""
+
+    def pruning(self) -> AbstractContextManager[object]:
+        """Return a context that is entered around each full prune."""
+        return nullcontext()

@@ -1,0 +1,1 @@
+"""The saved model: its bytes, its tags, and the migrations from earlier formats."""

@@ -1,0 +1,89 @@
+"""Hold the share of good records that are called bad under a budget."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from billhook.arrays import Doubles
+from billhook.core.ensemble.calibration import restated
+from billhook.core.report.types import BudgetReport
+from billhook.core.settings import Budget
+from billhook.core.storage.tags import check_shape, stored
+
+KEPT_ROWS = 10_000
+"""Answers kept, shared among the classes. It is also what counts as recent."""
+
+LOSSES = 5
+"""The cut-off rests on as many good records as it takes to allow this many losses."""
+
+_PIECES = 32
+_CLASS, _CHANCE, _WRONG, _SERVED, _LEARNED = range(5)
+
+
+@stored("scored-answers")
+@dataclass
+class ScoredAnswers:
+    """Immutable. How the latest records of each class were answered before they were learned."""
+
+    pieces: list[Doubles] = field(default_factory=list)
+    n_rows: int = 0
+
+    def __post_init__(self) -> None:
+        self._cutoffs: dict[tuple[int, float], float] = {}
+
+    def plus(self, facts: Doubles) -> "ScoredAnswers":
+        """A row of `facts` is a class, the probability that it was given, whether the answer was
+        wrong, whether that answer was really served, and the labels learned by then."""
+        pieces, n_rows = [*self.pieces, facts], self.n_rows + len(facts)
+        if len(pieces) < _PIECES and n_rows <= 1.3 * KEPT_ROWS:
+            return ScoredAnswers(pieces, n_rows)
+        rows = np.concatenate(pieces)
+        labels, kept = rows[:, _CLASS].astype(np.int64), np.ones(n_rows, np.bool_)
+        counts = np.bincount(labels)
+        quota = KEPT_ROWS // max(1, int(np.count_nonzero(counts)))
+        for label in np.flatnonzero(counts > quota):
+            kept[np.flatnonzero(labels == label)[:-quota]] = False
+        return ScoredAnswers([rows[kept]], int(kept.sum()))
+
+    def recalibrated(self, old: Doubles, new: Doubles, n_classes: int) -> "ScoredAnswers":
+        """A cut-off from answers of another calibration could let everything through."""
+        rows = np.concatenate([np.zeros((0, 5)), *self.pieces])
+        rows[:, _CHANCE] = restated(rows[:, _CHANCE], old, new, n_classes)
+        return ScoredAnswers([rows], len(rows))
+
+    def _of(self, label: int) -> Doubles:
+        rows = np.concatenate([np.zeros((0, 5)), *self.pieces])
+        return rows[rows[:, _CLASS] == label]
+
+    def cutoff(self, good: int, share: float) -> float:
+        """Return the probability of being good below which a record may be called bad."""
+        if (good, share) not in self._cutoffs:
+            chances = self._of(good)[:, _CHANCE]
+            self._cutoffs[good, share] = _cutoff(chances, share)
+        return self._cutoffs[good, share]
+
+    def report(self, budget: Budget, good: int, learned: int) -> BudgetReport:
+        """A record that was not served counts as the cut-off then in force would have it."""
+        share, rows = budget.max_false_positives, self._of(good)
+        recent = np.flatnonzero(rows[:, _LEARNED] > learned - KEPT_ROWS)
+        lost, times = 0, rows[:, _LEARNED].copy()
+        for _, chance, _, served, time in rows[recent[rows[recent, _WRONG] > 0]].tolist():
+            lost += bool(served) or chance < _cutoff(
+                rows[: times.searchsorted(time), _CHANCE], share
+            )
+        rate = lost / len(recent) if len(recent) * share >= 1 else None
+        return BudgetReport(budget.good_label, share, self.cutoff(good, share), rate, len(recent))
+
+    def check(self) -> None:
+        for piece in self.pieces:
+            check_shape(piece, len(piece), 5)
+
+
+def _cutoff(chances: Doubles, share: float) -> float:
+    # A new good record falls below the m-th lowest of n earlier ones with a chance of m / (n + 1).
+    chances = chances[-math.ceil(LOSSES / share) :]
+    if (losses := share * (len(chances) + 1)) < 1:
+        # Even the lowest would lose too many. Go below it, as if the tail there were even.
+        return losses * float(chances.min(initial=1))
+    return float(np.partition(chances, int(losses) - 1)[int(losses) - 1])

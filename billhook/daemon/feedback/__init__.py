@@ -1,0 +1,1 @@
+"""Joins labels to the records that they are for."""

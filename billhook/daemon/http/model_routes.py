@@ -1,0 +1,110 @@
+"""The HTTP routes that show, move and control models."""
+
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from billhook.core.report.types import Anatomy
+from billhook.daemon import operations
+from billhook.daemon.daemon import Daemon
+from billhook.daemon.http import schemas
+from billhook.daemon.http.bodies import PRIVATE, Lane, json_response
+from billhook.daemon.log.entries import group_of
+from billhook.daemon.tenants.tenant import Tenant
+
+
+def _find(daemon: Daemon, name: str) -> Tenant:
+    daemon.require_kernels()
+    if (tenant := daemon.shards.home_of(name).tenants.get(name)) is None:
+        raise HTTPException(404, f"tenant {name!r} has no model")
+    return tenant
+
+
+def add_views(router: APIRouter, daemon: Daemon) -> None:
+    def report_on(name: str) -> Response:
+        tenant, home = _find(daemon, name), daemon.shards.home_of(name)
+        version, report = tenant.report()
+        standing = {
+            "frozen": tenant.frozen,
+            "group": group_of(name),
+            "rolled_back_at": tenant.rolled_back_at,
+            "late": home.late_counts(name),
+            "held": home.held.counts().get(name, 0),
+        }
+        return json_response({"tenant": name, "version": version, **vars(report), **standing})
+
+    @router.get("/v1/models", response_model=list[schemas.ModelSummary])
+    def list_models(digest: bool = True) -> Response:
+        """List every tenant, idle ones too."""
+        return json_response(daemon.models(digest))
+
+    @router.get("/v1/models/{tenant:text}", response_model=schemas.TenantReport)
+    def report_by_path(tenant: str) -> Response:
+        """Give a model's error, history and members."""
+        return report_on(tenant)
+
+    @router.get("/v1/report", response_model=schemas.TenantReport)
+    def report(tenant: str = "default") -> Response:
+        """Give a model's error, history and members."""
+        return report_on(tenant)
+
+    @router.get("/v1/anatomy", response_model=list[Anatomy])
+    def anatomy(tenant: str = "default") -> Response:
+        """Give the lives, prunes and shared errors of each ensemble's members."""
+        return json_response(_find(daemon, tenant).anatomy())
+
+    @router.get("/v1/versions", response_model=list[schemas.VersionSummary])
+    def list_versions(tenant: str = "default") -> Response:
+        """List the versions that the tenant can be rolled back to, oldest first."""
+        shown, versions = schemas.VersionSummary.model_fields, _find(daemon, tenant).versions
+        return json_response([{name: getattr(each, name) for name in shown} for each in versions])
+
+
+def add_transfers(router: APIRouter, daemon: Daemon) -> None:
+    imports = Lane(2, daemon.settings.max_request_mb)
+
+    @router.get("/v1/export", response_class=Response)
+    def export_model(tenant: str = "default") -> Response:
+        """Give a model as the bytes that `Classifier.load` reads."""
+        return Response(_find(daemon, tenant).to_bytes(), 200, PRIVATE, "application/octet-stream")
+
+    @router.post("/v1/import", response_model=schemas.Imported, openapi_extra=schemas.MODEL)
+    async def import_model(
+        request: Request, tenant: str = "default", replace: bool = False
+    ) -> Response:
+        """Start a tenant from an exported model."""
+
+        def work(body: bytes) -> Response:
+            daemon.require_kernels()
+            if not replace and tenant in daemon.shards.home_of(tenant).tenants:
+                raise HTTPException(409, f"tenant {tenant!r} has a model; set replace to drop it")
+            return json_response(operations.import_model(daemon, tenant, body, replace))
+
+        return await imports.run(request, work)
+
+
+def add_controls(router: APIRouter, daemon: Daemon) -> None:
+    shape: dict[str, Any] = {"response_model": schemas.Controlled}
+
+    @router.post("/v1/freeze", **shape)
+    def freeze(tenant: str = "default") -> Response:
+        """Stop learning. The tenant goes on answering."""
+        return json_response(operations.set_frozen(daemon, _find(daemon, tenant).name, True))
+
+    @router.post("/v1/resume", **shape)
+    def resume(tenant: str = "default") -> Response:
+        """Learn again after a freeze."""
+        return json_response(operations.set_frozen(daemon, _find(daemon, tenant).name, False))
+
+    @router.post("/v1/rollback", **shape)
+    def roll_back(version: int, tenant: str = "default") -> Response:
+        """Return to one of the versions that /v1/versions lists."""
+        kept = {each.version: each for each in _find(daemon, tenant).versions}
+        if version not in kept:
+            raise HTTPException(404, f"version {version} is not kept; these are: {list(kept)}")
+        return json_response(operations.roll_back(daemon, tenant, kept[version]))
+
+    @router.post("/v1/delete", response_model=schemas.DeleteResult)
+    def delete(tenant: str = "default") -> Response:
+        """Remove a tenant's model, versions, kept records, dead letters and metric series."""
+        return json_response(operations.delete(daemon, tenant))

@@ -1,0 +1,100 @@
+"""The HTTP routes that learn and predict."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Annotated
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Header, Request, Response
+
+from billhook.connectors.formats.decoder import ENVELOPE_FIELDS, Envelope, envelope_of
+from billhook.connectors.mail.mime import MAIL_TYPE
+from billhook.daemon.daemon import Daemon
+from billhook.daemon.http import schemas
+from billhook.daemon.http.bodies import Lane, json_response
+from billhook.daemon.ingest.intake import Delivery, Full
+from billhook.daemon.ingest.predictions import predict, row_to_keep
+from billhook.daemon.log.rows import Row
+from billhook.daemon.tenants.tenant import NotAtHand
+from billhook.errors import BadRecord
+
+WAITERS = 64
+"""Requests to learn, and again predictions with an id, that may wait for the log at once."""
+SMALL_BYTES = 16 * 1024
+"""One record of at most this size is answered on the event loop."""
+
+Answered = tuple[Response, list[Row]]
+
+
+def _flag(text: str) -> bool:
+    if text.lower() not in ("true", "false", "1", "0"):
+        raise BadRecord("explain must be true or false")
+    return text.lower() in ("true", "1")
+
+
+def _envelope(request: Request) -> Envelope | None:
+    query = request.query_params
+    envelope = envelope_of(request.headers.get("content-type", ""), query)
+    # Ignoring them would teach, or ask, another tenant's model than the caller means.
+    if envelope is None and (named := [name for name in ENVELOPE_FIELDS if name in query]):
+        raise BadRecord(
+            f"?{named[0]}= is for raw mail (Content-Type: {MAIL_TYPE}); "
+            f"in JSON, each record holds its own {named[0]}"
+        )
+    return envelope
+
+
+def add(router: APIRouter, daemon: Daemon) -> None:
+    writes, predictions = (Lane(n, daemon.settings.max_request_mb) for n in (WAITERS, 8))
+    keepers = CapacityLimiter(WAITERS)
+
+    @router.post("/v1/learn", response_model=schemas.Learned, openapi_extra=schemas.RECORDS)
+    async def learn(request: Request, idempotency_key: Annotated[str, Header()] = "") -> Response:
+        """Log labelled records. The answer comes once the accepted ones are durable."""
+
+        def work(body: bytes) -> Response:
+            batch = daemon.learn(body, idempotency_key, _envelope(request))
+            refused = sorted((each.item, each.reason) for each in batch.refused)
+            rejected = [{"index": index, "reason": reason} for index, reason in refused]
+            return json_response({"accepted": len(batch.rows), "rejected": rejected})
+
+        return await writes.run(request, work)
+
+    def answer(
+        envelope: Envelope | None, explain: bool, body: bytes, fetch: bool = True
+    ) -> Answered:
+        daemon.require_kernels()
+        decoded = daemon.decoder.decode(body, envelope)
+        if decoded.skipped and not decoded.records and not decoded.rejected:
+            raise BadRecord("the request holds no record")
+        found = predict(daemon.shards, decoded, daemon.settings.serving_budget, explain, fetch)
+        answers = [found[item] for item in sorted(found)]
+        if decoded.single and answers[0].get("rejected"):
+            raise BadRecord(answers[0]["reason"])
+        rows = (row_to_keep(each, ("http", None, at), found[at]) for at, each in decoded.records)
+        return json_response(answers[0] if decoded.single else answers), list(filter(None, rows))
+
+    def answer_at_once(body: bytes) -> Answered | None:
+        """Going to a thread and back means waiting twice more for a busy interpreter."""
+        if len(body) <= SMALL_BYTES and body.startswith(b"{") and b"}\n" not in body[:-1]:
+            with suppress(NotAtHand):
+                return answer(None, False, body, fetch=False)
+        return None
+
+    shape = schemas.Prediction | list[schemas.Prediction]
+
+    @router.post("/v1/predict", response_model=shape, openapi_extra=schemas.ASKED)
+    async def predict_records(request: Request) -> Response:
+        """Answer a record with an object, and an array or several lines with an array."""
+        # Read here, since a declared parameter would be validated on every request.
+        explain = _flag(request.query_params.get("explain", "false"))
+        envelope = _envelope(request)
+        at_once = answer_at_once if envelope is None and not explain else None
+        response, rows = await predictions.run(request, partial(answer, envelope, explain), at_once)
+        if rows and keepers.statistics().tasks_waiting >= 16 * WAITERS:
+            raise Full("too many predictions with an id are waiting for the log")
+        if rows:
+            await to_thread.run_sync(
+                daemon.intake.commit, Delivery(rows, kept=len(rows)), limiter=keepers
+            )
+        return response

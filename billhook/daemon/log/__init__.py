@@ -1,0 +1,1 @@
+"""What the log's entries hold."""

@@ -1,0 +1,1 @@
+"""Each tenant's model and its versions."""

@@ -1,0 +1,98 @@
+"""A shard's tenants: who learns each row, who lends to whom, and who makes room in memory."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+
+from billhook.connectors.state.checkpoints import CheckpointWriter, Stored
+from billhook.connectors.state.protocols import Blobs
+from billhook.core.sharing import pick_lenders
+from billhook.core.snapshot import Snapshot
+from billhook.daemon.context import Context
+from billhook.daemon.log.entries import group_of, owner_of
+from billhook.daemon.log.rows import TENANT, Row
+from billhook.daemon.tenants.loader import ModelLoader
+from billhook.daemon.tenants.tenant import Served, Tenant
+
+NewWriter = Callable[[], CheckpointWriter]
+
+
+class Tenants(dict[str, Tenant]):
+    """Any thread may read it. Only the learner, and its trainers, may change it."""
+
+    def __init__(self, stored: Mapping[str, Stored], blobs: Blobs, context: Context) -> None:
+        self.loader, self._context = ModelLoader(blobs, context.settings.model), context
+        self._groups: dict[str, list[str]] = defaultdict(list)
+        self._storing = threading.Lock()
+        for name, each in stored.items():
+            self.ensure(name, each)
+
+    def ensure(self, name: str, stored: Stored | None = None) -> Tenant:
+        if name not in self:
+            self[name] = Tenant(name, stored, self.loader, self._context)
+            if group := group_of(name):
+                self._groups[group].append(name)
+        return self[name]
+
+    def remove(self, name: str) -> None:
+        if self.pop(name, None) and (group := group_of(name)):
+            self._groups[group].remove(name)
+
+    def is_frozen(self, name: str) -> bool:
+        tenant = self.get(name)
+        return tenant is not None and tenant.frozen
+
+    def serve(self, name: str, fetch: bool = True) -> Served | None:
+        """Return a tenant's snapshot, joined to those of the tenants that it borrows from."""
+        if (tenant := self.get(name)) is None:
+            return None
+        served = tenant.serve(fetch)
+        if served.snapshot.loans is None or not group_of(name):
+            return served
+        found = filter(None, map(self.get, served.snapshot.wanted_lenders()))
+        # An imported model may name lenders in another group.
+        related = (each for each in found if owner_of(each.name) == owner_of(name))
+        lenders = {each.name: each.serve(fetch).snapshot for each in related}
+        return served._replace(snapshot=served.snapshot.borrowing(lenders))
+
+    def train(self, rows: Sequence[Row], new_writer: NewWriter) -> list[tuple[Row, str]]:
+        """Learn one owner's rows in their order, and return those that were refused.
+
+        Other threads may be doing the same for other owners.
+        """
+        settings, refused = self._context.settings, []
+        named = f" (the label field is {settings.layout.label!r})"
+        for name, run in groupby(rows, itemgetter(TENANT)):
+            tenant, mine = self.ensure(name), list(run)
+            learn = tenant.learn_or_refuse if settings.accept_loss else tenant.learn
+            refusals = learn(mine, partial(self._lenders, name) if group_of(name) else None)
+            refused += [(mine[at], why + named * ("label" in why)) for at, why in refusals]
+            self.make_room(new_writer)
+        return refused
+
+    def _lenders(self, borrower: str) -> dict[str, Snapshot]:
+        group = self._groups[group_of(borrower) or ""]
+        others = ((name, self[name].learned) for name in group if name != borrower)
+        return {name: self[name].lend() for name in pick_lenders(others)}
+
+    def make_room(self, new_writer: NewWriter) -> None:
+        """If changed models are what crowds memory, store them now, so that they may leave it."""
+        cache = self._context.cache
+        if not cache.crowded:
+            return
+        with self._storing:
+            stayed = set(cache.trim())
+            changed = [e for e in self.copy().values() if e.changed and e.used_at] if stayed else []
+            if not stayed.isdisjoint(changed):
+                self.put_away(changed, new_writer())
+                cache.trim()
+
+    def put_away(self, tenants: Sequence[Tenant], writer: CheckpointWriter) -> None:
+        """Store models ahead of a checkpoint. After a crash they are garbage, and are replayed."""
+        stored = [tenant.store(writer.put) for tenant in tenants]
+        writer.flush()
+        for tenant, each in zip(tenants, stored, strict=True):
+            tenant.stored = each

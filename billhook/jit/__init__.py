@@ -1,0 +1,1 @@
+"""All that touches numba or BLAS: compiling kernels, short vectors and threads."""
