@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from billhook.core.data.batch import Batch, joined
-from billhook.core.data.chunk import NO_PAST, NONE, Chunk, Past
+from billhook.core.data.chunk import N_NOTES, NO_PAST, NONE, Chunk, Past
 from billhook.core.data.labels import Classes, check_label, check_weight, label_key
 from billhook.core.data.limits import MAX_CLASSES
 from billhook.core.features.encode import Encoder, Features, encode, field_key
@@ -36,8 +36,10 @@ def admit(
     classes, n_classes = model.classes, len(model.classes)
     kept, notes, refusals = [], list[float](), []
     for place, label in enumerate(labels):
+        past = pasts and pasts[place]
         try:
-            number = classes.find(label)
+            is_withdrawal = label is None and past and past.replaces is not None
+            number = NONE if is_withdrawal else classes.find(label)
             weight = 1.0 if weights is None else check_weight(weights[place])
             if not weight:
                 model.count_weightless()
@@ -52,17 +54,17 @@ def admit(
             n_classes += 1
         kept.append(place)
         origin = _origin(model, records[place]) if by_field and records else NONE
-        past = pasts and pasts[place]
         notes += number, max(weight, 1e-100), origin
         notes += _past(classes, past, number) if past else NO_PAST
 
     batch = _rows_of(features, kept) if isinstance(features, Batch) else encoder.batch()
-    return Chunk(batch, np.array(notes, np.float64).reshape(-1, 6)), refusals
+    return Chunk(batch, np.array(notes, np.float64).reshape(-1, N_NOTES)), refusals
 
 
-def _past(classes: Classes, past: Past, number: int) -> tuple[int, int, float]:
+def _past(classes: Classes, past: Past, number: int) -> tuple[float, ...]:
     chances = (p for label, p in past.probabilities.items() if classes.number_of(label) == number)
-    return classes.number_of(past.replaces), classes.number_of(past.answer), next(chances, 0.0)
+    served = classes.number_of(past.answer), next(chances, 0.0)
+    return classes.number_of(past.replaces), *served, past.is_scored, past.is_implied
 
 
 def _rows_of(batch: Batch, kept: list[int]) -> Batch:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from river import base
 
-from billhook.arrays import Doubles
+from billhook.arrays import Bools, Doubles
 from billhook.core.admission import admit
 from billhook.core.data.batch import NO_LABELS, Batch
 from billhook.core.data.chunk import Past
@@ -30,6 +30,7 @@ from billhook.core.features.frames import (
 from billhook.core.inspection.describe import describe, dissect
 from billhook.core.inspection.explain import Explanation, explain
 from billhook.core.model import Model
+from billhook.core.report.history import WRONG
 from billhook.core.report.types import Anatomy, Observer, Refusal, Report
 from billhook.core.settings import Budget, ModelSettings
 from billhook.core.snapshot import Snapshot
@@ -162,8 +163,8 @@ class Classifier(base.Classifier):
         return refusals
 
     def correct(self, x: Features, old: Label, new: Any) -> None:
-        """Learn `new` for a record that was learned as `old`, and put it on the remembered row."""
-        if refusals := self._learn([x], [new], None, [Past(None, {}, replaces=old)]):
+        """Take back the label `old` that a record was learned with, and learn `new` unless None."""
+        if refusals := self._learn([x], [new], None, [Past(None, {}, old, is_scored=False)]):
             raise BadRecord(refusals[0].reason)
 
     def _learn(
@@ -177,7 +178,7 @@ class Classifier(base.Classifier):
         if not (isinstance(features, Batch) or self._model.settings.specialist_field):
             features = self._cache.take(features) or features
         chunk, refusals = admit(self._model, features, labels, weights, pasts)
-        self._model.learn(chunk, observer or _UNOBSERVED)
+        self._model.learn(chunk, observer or _UNOBSERVED, bool(pasts))
         return refusals
 
     def probabilities(self, features: Sequence[Features]) -> Doubles:
@@ -232,6 +233,10 @@ class Classifier(base.Classifier):
 
     def report(self, budget: Budget | None = None) -> Report:
         return describe(self._model, budget or self._model.budget)
+
+    def recent_mistakes(self) -> Bools:
+        """Mark which of the last 1,000 scored answers were wrong, oldest first."""
+        return self._model.history.latest()[:, WRONG] > 0
 
     def anatomy(self) -> tuple[Anatomy, ...]:
         """Return the lives and shared errors of each ensemble's members."""

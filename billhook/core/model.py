@@ -12,8 +12,8 @@ import numpy as np
 
 from billhook.arrays import Doubles, Ints
 from billhook.core.data.balance import Balance
-from billhook.core.data.batch import Examples, Rows
-from billhook.core.data.chunk import CLASS, NONE, ORIGIN, REPLACES, Chunk
+from billhook.core.data.batch import Batch, Examples, Rows
+from billhook.core.data.chunk import CLASS, IS_SCORED, NONE, ORIGIN, REPLACES, Chunk
 from billhook.core.data.labels import Classes
 from billhook.core.ensemble.calibration import UNCALIBRATED
 from billhook.core.ensemble.voting import combine
@@ -81,7 +81,7 @@ class Model:
         self.lenders = lenders
 
     def count_weightless(self) -> None:
-        """Count a record of weight 0, which changes nothing else."""
+        """Count a label that is in no chunk: it has weight 0, or was taken back at once."""
         self.weightless_rows += 1
 
     def specialist_for(self, key: int) -> int:
@@ -92,7 +92,29 @@ class Model:
             return self.origins.index(key)
         return (key >> 2) % self.settings.specialists
 
-    def learn(self, records: Chunk, observer: Observer) -> None:
+    def learn(self, records: Chunk, observer: Observer, has_pasts: bool) -> None:
+        """Learn the records in order, each after taking back the label that it replaces."""
+        first, notes = 0, records.notes
+        for place in records.taking_back() if has_pasts else ():
+            self._append(records.slice(first, place), observer)
+            self._forget(records.batch.slice(place, place + 1), int(notes[place, REPLACES]))
+            first = place + int(notes[place, CLASS] == NONE)
+        self._append(records.slice(first, len(notes)), observer)
+
+    def _forget(self, record: Batch, label: int) -> None:
+        """Take back the latest such label, from the unfinished chunk or else from the members."""
+        [fingerprint], self._live, self._followed = record.fingerprints(), None, 0
+        if self.unfinished:
+            self.unfinished = [chunk := Chunk.join(self.unfinished)]
+            found = (chunk.batch.fingerprints() == fingerprint) & (chunk.column(CLASS) == label)
+            if found.any():
+                rest = chunk.without(int(found.nonzero()[0][-1]))
+                self.unfinished, self._open_rows = [rest] if len(rest) else [], len(rest)
+                return self.count_weightless()
+        if label != NONE:
+            self.mixture.forget(fingerprint, label)
+
+    def _append(self, records: Chunk, observer: Observer) -> None:
         first, n_rows = 0, len(records.notes)
         while first < n_rows:
             stop = first + self.next_cut() - self.closed_rows - self._open_rows
@@ -156,7 +178,6 @@ class Model:
         self.closed_classes = max(self.closed_classes, max(y.tolist()) + 1)
 
         rows = self._lay_out(chunk, y)
-        self._correct(y, chunk.column(REPLACES), fingerprints)
         dice = Random(self.settings.seed << 64 | self.closed_rows)
         examples = Examples(rows, y, w, fingerprints)
         calibration = self.mixture.calibration()
@@ -189,16 +210,6 @@ class Model:
         self.mixture.prepare(self.schema, self.closed_classes, renamed)
         return rows
 
-    def _correct(self, y: Ints, replaces: Ints, fingerprints: Ints) -> None:
-        """Put each correction's label on the row that it corrects, in this chunk or remembered."""
-        for place in (replaces != NONE).nonzero()[0].tolist():
-            earlier = np.flatnonzero(
-                (fingerprints[:place] == fingerprints[place]) & (y[:place] == replaces[place])
-            )
-            y[earlier[-1:]] = y[place]
-            if not len(earlier):
-                self.mixture.relabel(fingerprints[place], replaces[place], y[place])
-
     def _borrow(self, chunk: Chunk, examples: Examples, own: Doubles, seed: int) -> Doubles:
         """Judge the lenders on this chunk. Return the answers that were given with their help."""
         if not (lenders := self.lenders() if self.lenders else {}):
@@ -212,14 +223,14 @@ class Model:
         return combine(answers, loans.weights, UNCALIBRATED, False)[0]
 
     def _keep_score(self, chunk: Chunk, y: Ints, p: Doubles, pool_answers: Ints) -> None:
-        """Go by the answer that was served, where there was one. A correction is not scored."""
+        """Go by the answer that was served, where there was one."""
         answers, facts = chunk.judged(y, p, self.closed_rows)
-        if (chunk.notes[:, REPLACES] != NONE).any():
-            new = chunk.notes[:, REPLACES] == NONE
+        if not chunk.notes[:, IS_SCORED].all():
+            new = chunk.column(IS_SCORED) > 0
             y, answers, pool_answers, facts = y[new], answers[new], pool_answers[new], facts[new]
         self.history.add(y, answers, pool_answers, p.shape[1], self.closed_rows)
         # Answers from before a class was known would hold the budget's cut-off at zero for long.
-        known = (self.history.seen > len(chunk) + _KNOWN_ROWS)[y] & (answers != NONE)
+        known = (self.history.seen > len(chunk) + _KNOWN_ROWS)[y]
         self.answers = self.answers.plus(facts.compress(known, axis=0))
 
     def check(self) -> None:

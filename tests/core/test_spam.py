@@ -73,8 +73,32 @@ def test_a_correction_counts_at_once_and_replaces_the_remembered_label(between):
     rest = slice(510 + between, 798)
     model.learn_records(RECORDS[rest], LABELS[rest])
     window = model._model.mixture.ensembles[0].window
-    assert (window.y == model.classes.index("spam")).sum() == LABELS[:798].count("spam") + 2
-    assert model.report().scored == 798
+    counts = np.bincount(window.y, window.w).round()
+    spam_rows = LABELS[: len(window) - 2 + (not between)].count("spam") + 1
+    assert counts[model.classes.index("spam")] == spam_rows
+    assert counts.sum() == len(window) - bool(between)
+
+
+def test_a_withdrawal_is_the_same_however_it_is_batched_and_adds_no_label():
+    records, labels = [*RECORDS[:350], RECORDS[10], RECORDS[340]], [*LABELS[:350], None, None]
+    pasts = [None] * 350 + [Past(None, {}, LABELS[at]) for at in (10, 340)]
+    at_once, singly = Classifier(), taught(records[:350], labels[:350])
+    at_once.learn_records(records, labels, pasts=pasts)
+    for at in (10, 340):
+        singly.correct(RECORDS[at], LABELS[at], None)
+    assert at_once.digest() == singly.digest() != taught(records[:350], labels[:350]).digest()
+    assert singly.learned == 350
+
+
+def test_recent_error_is_that_of_the_last_thousand_answers_that_were_given():
+    model = taught(RECORDS[:100], LABELS[:100])
+    served = [Past("ham" if n % 10 else "spam", {}) for n in range(1_500)]
+    model.learn_records(RECORDS[:500], ["spam"] * 500, pasts=served[:500])
+    model.learn_records(RECORDS[:1_000], ["ham"] * 1_000, pasts=served[500:])
+    assert model.report().error == 0.1
+    unanswered = Classifier()
+    unanswered.learn_records(RECORDS[:900], LABELS[:900], pasts=[Past(None, {})] * 900)
+    assert unanswered.report().error == taught(RECORDS[:900], LABELS[:900]).report().error
 
 
 def test_reported_error_goes_by_the_answer_that_was_served():

@@ -27,6 +27,9 @@ def in_order(n_rows: int) -> Ints:
     return np.arange(n_rows)
 
 
+LEAST_WEIGHT, GREATEST_WEIGHT = 1e-6, 1e3
+"""The bounds of a row's weight as members see it, where 1 is usual."""
+
 NO_LABELS, NO_WEIGHTS = np.zeros(0, np.int64), np.zeros(0, np.float32)
 
 

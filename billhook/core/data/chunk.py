@@ -8,17 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from billhook.arrays import Doubles, Floats, Ints
-from billhook.core.data.batch import Batch, joined
+from billhook.core.data.batch import GREATEST_WEIGHT, LEAST_WEIGHT, Batch, joined
 from billhook.core.data.labels import Label
 from billhook.core.storage.tags import check_range, check_shape, stored
 from billhook.jit.compile import kernel
 
-CLASS, WEIGHT, ORIGIN, REPLACES, ANSWER, CHANCE = range(6)
-"""The notes on a record: its class; its sample weight, above 0; the specialist that its field
-names; the class that it corrects; and the class and the true class's probability as served."""
+N_NOTES = 8
+CLASS, WEIGHT, ORIGIN, REPLACES, ANSWER, CHANCE, IS_SCORED, IS_IMPLIED = range(N_NOTES)
+"""The notes on a record: its class, or `NONE` if its label is only withdrawn; its sample weight,
+above 0; the specialist that its field names; the class that it replaces; the class that was served,
+and the probability that the true class had then; and two flags of its `Past`."""
 
-NONE, NOT_SERVED = -1, -2
-NO_PAST = (NONE, NOT_SERVED, 0.0)
+NONE = -1
+NO_PAST = (NONE, NONE, 0.0, True, False)
 
 
 class Past(NamedTuple):
@@ -28,7 +30,11 @@ class Past(NamedTuple):
     """The label that was served for it. The model's reported error then goes by this."""
     probabilities: Mapping[Label, float]
     replaces: Label | None = None
-    """An earlier label of this record that was learned, and is now known to be wrong."""
+    """An earlier label of this record that was learned, and is now taken back."""
+    is_scored: bool = True
+    """Whether the answer counts toward the error. A record's answer should count only once."""
+    is_implied: bool = False
+    """Whether the label is only the served answer, which nobody has disputed."""
 
 
 @stored("chunk")
@@ -36,7 +42,7 @@ class Past(NamedTuple):
 class Chunk:
     batch: Batch
     notes: Doubles
-    """(records, 6)."""
+    """(records, N_NOTES)."""
 
     def __len__(self) -> int:
         return len(self.notes)
@@ -68,6 +74,14 @@ class Chunk:
             return self
         return Chunk(self.batch.slice(first, stop), self.notes[first:stop].copy())
 
+    def taking_back(self) -> list[int]:
+        """Return the places of the records that replace or withdraw an earlier label."""
+        notes = self.notes
+        return np.flatnonzero((notes[:, REPLACES] != NONE) | (notes[:, CLASS] == NONE)).tolist()
+
+    def without(self, place: int) -> "Chunk":
+        return Chunk.join([self.slice(0, place), self.slice(place + 1, len(self))])
+
     @classmethod
     def join(cls, parts: Sequence["Chunk"]) -> "Chunk":
         if len(parts) == 1:
@@ -77,15 +91,18 @@ class Chunk:
 
     def check(self, n_classes: int) -> None:
         self.batch.check()
-        check_shape(self.notes, len(self.batch), 6)
+        check_shape(self.notes, len(self.batch), N_NOTES)
         check_range(self.column(CLASS), n_classes)
-        check_range(self.column(ANSWER), n_classes, start=NOT_SERVED)
+        check_range(self.column(ANSWER), n_classes, start=NONE)
 
 
 @kernel
 def _read_labels(notes: Doubles, usual: float, y: Ints, w: Floats) -> None:
     for r in range(len(notes)):
-        y[r], w[r] = notes[r, CLASS], min(max(notes[r, WEIGHT] / usual, 1e-6), 1e3)
+        y[r], w[r] = (
+            notes[r, CLASS],
+            min(max(notes[r, WEIGHT] / usual, LEAST_WEIGHT), GREATEST_WEIGHT),
+        )
 
 
 @kernel
@@ -93,7 +110,7 @@ def _judge(
     notes: Doubles, y: Ints, p: Doubles, learned: int, answers: Ints, facts: Doubles
 ) -> None:
     for r in range(len(y)):
-        best, served = 0, notes[r, ANSWER] != NOT_SERVED
+        best, served = 0, notes[r, ANSWER] != NONE
         for c in range(p.shape[1]):
             best = c if p[r, c] > p[r, best] else best
         answers[r] = notes[r, ANSWER] if served else best

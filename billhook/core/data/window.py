@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from billhook.arrays import Floats, Ints, empty, widened
+from billhook.core.data.batch import LEAST_WEIGHT
 from billhook.core.storage.tags import check_range, check_shape, check_that, stored
 from billhook.jit.compile import kernel, step
 from billhook.jit.maths import scramble
@@ -63,13 +64,12 @@ class Window:
         slots = _make_room(self.order, self.y, self.latest, depth, y, n_new)
         self.x[slots], self.w[slots], self.fingerprints[slots] = x, w, fingerprints
 
-    def relabel(self, fingerprint: int, old: int, new: int) -> bool:
-        """Give the newest such row its `new` class. Return whether there was one."""
-        found = self.order[((self.fingerprints == fingerprint) & (self.y == old))[self.order]][-1:]
-        self.y[found] = new
-        for label in (old, new) if len(found) else ():
-            newest = self.order[self.y[self.order] == label][::-1][:REMEMBERED]
-            self.latest[label] = widened(newest, REMEMBERED, fill=-1)
+    def forget(self, fingerprint: int, label: int) -> bool:
+        """Make the newest such row weightless. Return whether there was one."""
+        found = self.order[((self.fingerprints == fingerprint) & (self.y == label))[self.order]][
+            -1:
+        ]
+        self.w[found], self.fingerprints[found] = LEAST_WEIGHT, -1
         return bool(len(found))
 
     def recent(self, n_rows: int) -> Ints:

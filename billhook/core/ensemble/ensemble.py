@@ -206,11 +206,11 @@ class Ensemble:
         if self.refreshed_at == self.learned:
             self.timeline.add_sample(pool.roster, self.learned)
 
-    def relabel(self, fingerprint: int, old: int, new: int) -> None:
-        """Change the label of a remembered row."""
+    def forget(self, fingerprint: int, label: int) -> None:
+        """Take back a label that was learned."""
         for group in self.pool.groups:
-            group.relabel(fingerprint, old, new)
-        if self.window.relabel(fingerprint, old, new):
+            group.forget(fingerprint, label)
+        if self.window.forget(fingerprint, label):
             self._refresh_groups()
 
     def check(self, n_columns: int, n_classes: int) -> None:

@@ -136,9 +136,9 @@ class Mixture:
         # Near a tie it belongs where it began, or the router's mistakes would snowball.
         return colours, np.where(clearly_better[everyone, colours], colours, starts)
 
-    def relabel(self, fingerprint: int, old: int, new: int) -> None:
+    def forget(self, fingerprint: int, label: int) -> None:
         for ensemble in self.ensembles:
-            ensemble.relabel(fingerprint, old, new)
+            ensemble.forget(fingerprint, label)
 
     def check(self, n_columns: int, n_classes: int) -> None:
         check_that(len(self.ensembles) == max(1, self.settings.specialists))

@@ -62,17 +62,11 @@ def dissect(ensemble: Ensemble) -> Anatomy:
 
 
 def _classes(model: Model) -> Iterator[ClassScore]:
-    history = model.history
-    for label, (true, said, both) in zip(
-        model.classes.labels, history.by_class.T.tolist(), strict=False
-    ):
-        share = true / history.recent[SCORED] if true else 0.0
-        yield ClassScore(
-            label,
-            float(share),
-            both / said if said >= 0.5 else None,
-            both / true if true >= 0.5 else None,
-        )
+    counts = model.history.by_class()
+    scored = max(1, int(counts[:, 0].sum()))
+    for label, (true, said, both) in zip(model.classes.labels, counts.tolist(), strict=False):
+        precision, recall = both / said if said else None, both / true if true else None
+        yield ClassScore(label, true / scored, precision, recall)
 
 
 def _members(ensemble: Ensemble, specialist: int) -> Iterator[Member]:

@@ -129,8 +129,8 @@ class Members(ABC):
     def replay(self, context: Context) -> None:
         """Go over rows of the window again."""
 
-    def relabel(self, fingerprint: int, old: int, new: int) -> None:
-        """Correct a row that the group keeps outside the window."""
+    def forget(self, fingerprint: int, label: int) -> None:
+        """Take back a label, so far as the group can. The window forgets its own row."""
 
     def voters(self, has_say: Bools) -> Self | None:
         """Return a group with at least the members that are marked, or None if none is. It may

@@ -3,28 +3,30 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
-from billhook.arrays import Doubles, Ints, empty, widened
+from billhook.arrays import Ints, empty, widened
 from billhook.core.report.types import Point
 from billhook.core.storage.tags import check_shape, check_that, stored
 from billhook.jit.compile import kernel
 
+Codes = NDArray[np.uint8]
+
 MAX_POINTS = 400
 MAX_DRIFTS = 100
 RECENT_ROWS = 1_000
-"""Recent figures forget by a factor of e over this many records."""
 
 SCORED, WRONG, LAST_LABEL, WHOLE_POOL = range(4)
 """What is counted: records, our errors, and the errors of the two baselines."""
+_TRUTH, _ANSWER = 4, 5
 
 
 @stored("history")
 @dataclass
 class History:
     totals: Ints = field(default_factory=lambda: np.zeros(4, np.int64))
-    recent: Doubles = field(default_factory=lambda: np.zeros(4))
-    by_class: Doubles = empty(np.float64, 3, 0)
-    """For each class, lately: how often it was the label, the answer, and both."""
+    recent: Codes = empty(np.uint8, RECENT_ROWS, 6)
+    """A ring of the latest scored records: what each added to `totals`, its class and answer."""
     seen: Ints = empty(np.int64)
     """Records of each class, ever."""
     last_label: int = 0
@@ -35,10 +37,8 @@ class History:
     drifted_at: list[int] = field(default_factory=list)
 
     def add(self, y: Ints, answers: Ints, pool_answers: Ints, n_classes: int, learned: int) -> None:
-        self.by_class = widened(self.by_class, n_classes)
         self.seen = widened(self.seen, n_classes)
-        counts = (self.totals, self.recent, self.by_class, self.seen)
-        _count(y, answers, pool_answers, self.last_label, *counts)
+        _count(y, answers, pool_answers, self.last_label, self.totals, self.recent, self.seen)
         self.last_label = int(y[-1]) if len(y) else self.last_label
         if self.totals[SCORED] - self.marks[-1, SCORED] >= self.stride:
             self.marks = np.concatenate([self.marks, [[*self.totals.tolist(), learned]]])
@@ -50,8 +50,20 @@ class History:
         self.drifts += 1
         self.drifted_at = [*self.drifted_at[1 - MAX_DRIFTS :], learned]
 
+    def latest(self) -> Codes:
+        """Return the rows of `recent` that are in use, oldest first."""
+        rows = np.roll(self.recent, -int(self.totals[SCORED]), axis=0)
+        return rows[rows[:, SCORED] > 0]
+
     def recent_error(self, whose: int = WRONG) -> float | None:
-        return float(self.recent[whose] / self.recent[SCORED]) if self.recent[SCORED] else None
+        rows = self.latest()
+        return float(rows[:, whose].mean()) if len(rows) else None
+
+    def by_class(self) -> Ints:
+        """Return (classes, 3): how often each was lately the label, the answer, and both."""
+        rows, n_classes = self.latest(), len(self.seen)
+        columns = rows[:, _TRUTH], rows[:, _ANSWER], rows[rows[:, WRONG] == 0, _TRUTH]
+        return np.column_stack([np.bincount(e, minlength=n_classes)[:n_classes] for e in columns])
 
     def points(self) -> tuple[Point, ...]:
         steps = np.diff(self.marks[:, :4], axis=0)
@@ -61,36 +73,19 @@ class History:
 
     def check(self) -> None:
         check_shape(self.totals, 4)
-        check_shape(self.recent, 4)
-        check_shape(self.by_class, 3, len(self.seen))
-        check_that(self.seen.ndim == 1)
+        check_shape(self.recent, RECENT_ROWS, 6)
+        check_that(self.seen.ndim == 1 and self.totals[SCORED] >= 0)
 
 
 @kernel
 def _count(
-    y: Ints,
-    answers: Ints,
-    pool_answers: Ints,
-    last: int,
-    totals: Ints,
-    recent: Doubles,
-    by_class: Doubles,
-    seen: Ints,
+    y: Ints, answers: Ints, pool_answers: Ints, last: int, totals: Ints, recent: Codes, seen: Ints
 ) -> None:
-    fade = (1 - 1 / RECENT_ROWS) ** len(y)
-    for i in range(4):
-        recent[i] *= fade
-    for i in range(3):
-        for c in range(by_class.shape[1]):
-            by_class[i, c] = by_class[i, c] * fade if by_class[i, c] > 1e-9 else 0
     for r in range(len(y)):
-        counts = (True, answers[r] != y[r], last != y[r], pool_answers[r] != y[r])
+        row = recent[totals[SCORED] % RECENT_ROWS]
+        row[SCORED], row[WRONG], row[LAST_LABEL] = 1, answers[r] != y[r], last != y[r]
+        row[WHOLE_POOL], row[_TRUTH], row[_ANSWER] = pool_answers[r] != y[r], y[r], answers[r]
+        for i in range(len(totals)):
+            totals[i] += row[i]
         last = y[r]
-        for i in range(4):
-            totals[i] += counts[i]
-            recent[i] += counts[i]
-        seen[y[r]] += 1
-        by_class[0, y[r]] += 1
-        by_class[2, y[r]] += answers[r] == y[r]
-        if answers[r] >= 0:
-            by_class[1, answers[r]] += 1
+        seen[last] += 1

@@ -1,4 +1,4 @@
-"""What a model tells about itself, as plain values. "Recent" is about the last 1,000 records."""
+"""What a model tells about itself. "Recent" is the last 1,000 that were scored."""
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass

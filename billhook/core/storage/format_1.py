@@ -61,6 +61,9 @@ def upgrade(tree: Node) -> Node:
     for ensemble in mixture["ensembles"]:
         _list_groups(ensemble)
         _name_kinds(ensemble["pool"]["roster"], ensemble["timeline"])
+    for chunk in model["unfinished"]:
+        _flag_notes(chunk)
+    _list_recent(model["history"])
     return model
 
 
@@ -101,3 +104,27 @@ def _name_kinds(roster: Node, timeline: Node) -> None:
     roster["kinds"] = [_KINDS[number] for number in roster["kinds"].astype(np.uint64)]
     timeline["kinds"] = list(_KINDS)
     timeline["samples"] = [codes >> 5 << 10 | codes & 31 for codes in timeline["samples"]]
+
+
+def _flag_notes(chunk: Node) -> None:
+    """A correction was not scored, and an answer of -2 meant that none was served."""
+    notes = chunk["notes"]
+    notes[:, 4] = notes[:, 4].clip(-1)
+    chunk["notes"] = np.column_stack([notes, notes[:, 3] == -1, np.zeros(len(notes))])
+
+
+def _list_recent(history: Node) -> None:
+    """Only fading sums were kept. Rows with the same rates stand in until real ones come."""
+    sums, (true, said, both) = history["recent"], history["by_class"]
+    n_rows, classes = min(1_000, int(history["totals"][0])), np.arange(len(true))
+    ring = history["recent"] = np.zeros((1_000, 6), np.uint8)
+    if not n_rows:
+        return
+    middles = (np.arange(n_rows) + 0.5) * sums[0] / n_rows
+
+    def dealt(amounts: Any) -> Any:
+        return np.tile(classes, 2)[np.cumsum(amounts)[:-1].searchsorted(middles)]
+
+    ring[:n_rows, :4] = middles[:, None] < sums
+    ring[:n_rows, 4], ring[:n_rows, 5] = dealt([*true - both, *both]), dealt([*said - both, *both])
+    ring[:n_rows] = np.random.default_rng(0).permutation(ring[:n_rows])

@@ -52,8 +52,13 @@ class ReplayBuffer:
         self.messages = list(compress(self.messages, kept.tolist()))
         self.y, self.fingerprints = self.y[kept], self.fingerprints[kept]
 
-    def relabel(self, fingerprint: int, old: int, new: int) -> None:
-        self.y[np.flatnonzero((self.fingerprints == fingerprint) & (self.y == old))[-1:]] = new
+    def forget(self, fingerprint: int, label: int) -> None:
+        for place in np.flatnonzero((self.fingerprints == fingerprint) & (self.y == label))[-1:]:
+            del self.messages[place]
+            self.y, self.fingerprints = (
+                np.delete(self.y, place),
+                np.delete(self.fingerprints, place),
+            )
 
     def mixed_with(self, rows: Rows, y: Ints, w: Floats, doubt: float, seed: int) -> Pass:
         """Return the chunk, with remembered messages of the other classes dealt in among it."""

@@ -97,8 +97,8 @@ class Scorers(Members):
         out = np.empty((len(self.kinds), len(rows.y), self.classes.shape[1]), np.float32)
         return out, self._run(rows, out)
 
-    def relabel(self, fingerprint: int, old: int, new: int) -> None:
-        self.replay_buffer.relabel(fingerprint, old, new)
+    def forget(self, fingerprint: int, label: int) -> None:
+        self.replay_buffer.forget(fingerprint, label)
 
     def voters(self, has_say: Bools) -> Self:
         """Even with no say of their own, the scorers fill the others' columns."""
