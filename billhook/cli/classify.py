@@ -15,7 +15,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from billhook.cli import drop_output
 from billhook.connectors.bearer import bearer_header
-from billhook.connectors.mail.mime import MAIL_TYPE, MAX_RAW_BYTES
+from billhook.connectors.mail import MAIL_TYPE, MAX_RAW_BYTES
 from billhook.core.data.labels import label_key
 from billhook.errors import ConfigError
 

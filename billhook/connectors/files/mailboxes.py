@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from billhook.connectors.files.source import BadFile, Mailbox, Source, decompressed
-from billhook.connectors.mail.features import mail_features
-from billhook.connectors.mail.mime import MAX_RAW_BYTES, NotMail, canonical
+from billhook.connectors.mail import MAX_RAW_BYTES
+from billhook.connectors.mail.features import read_mail
+from billhook.connectors.mail.mime import NotMail, canonical
 
 _HEAD_BYTES = 2**15
 _DATED = [re.compile(rf"(?im)^{name}:(.*(?:\n[ \t].*)*)") for name in ("received", "date")]
@@ -67,12 +68,12 @@ def _read_mailbox(
     for path, names, is_mbox in _files(mailbox.path, seen):
         for raw in _messages(path, is_mbox):
             try:
-                features = mail_features(raw, source.layout.mail_headers)
+                mail = read_mail(raw, source.layout.mail_headers, is_report=True)
             except NotMail:
                 source.skipped += 1
                 continue
             time, found = arrival_time(raw) or time, True
-            yield time, features | {"label": labeller(names)}
+            yield time, mail.features | {"label": labeller(names), "id": mail.id}
     if not found and source.skipped > skipped and not _is_maildir(mailbox.path):
         raise BadFile(f"nothing in {mailbox.path} is a mail message")
 

@@ -1,183 +1,224 @@
-"""Parse a mail message within limits. Damage costs the damaged piece, never the message."""
+"""Cut a mail message into its parts, within limits. Damage costs only the damaged piece.
+
+Not `email.parser`, which ends the headers at the first odd line, forgets which bytes an attached
+message had, and takes a Python call for every line.
+"""
 
 import re
 from codecs import BOM_UTF8
-from contextlib import suppress
-from email.errors import HeaderParseError
-from email.feedparser import BytesFeedParser
-from email.header import decode_header
+from collections.abc import Iterator
 from email.message import Message
-from email.policy import Compat32
-from encodings.aliases import aliases
-from typing import Any
 
+from billhook.connectors.mail import MAIL_TYPE
+from billhook.connectors.mail.encodings import to_text, transfer_decoded
 from billhook.errors import BadRecord
 
-MAIL_TYPE = "message/rfc822"
-
-MAX_BYTES = 8 * 2**20
-MAX_LINES = 100_000
 MAX_PARTS = 500
 MAX_NESTING = 16
+MAX_LINES = 100_000
+"""In the message's own header, and again in its parts' headers and boundaries together."""
+MAX_HEAD_BYTES = 8 * 2**20
 MAX_HEADER_CHARS = 2_048
 MAX_PARAMETERS = 32
-MAX_RAW_BYTES = 2 * MAX_BYTES
-"""How much of a stored message is needed, with room for CRLF and mbox escapes."""
 
-_ESCAPED_FROM = re.compile(rb"\n>+From ")
-_ENVELOPE = re.compile(rb"\n*(?:>*From (?! *:)[^\n]*\n)*")
 _USUAL_HEADERS = ("from", "to", "subject", "date", "message-id", "received", "content-type")
+_ESCAPED_FROM = re.compile(rb"\n>+From ")
+_ENVELOPE = re.compile(rb"(?:%s)?(?:>*From (?! *:)[^\n]*\n(?:%s)?){0,9}" % (BOM_UTF8, BOM_UTF8))
 
-# Mailers name a character set and write its superset.
-_WIDER = {
-    "gb2312": "gb18030",
-    "gbk": "gb18030",
-    "big5": "cp950",
-    "euc_kr": "cp949",
-    "shift_jis": "cp932",
-    "latin_1": "cp1252",
-    "tis_620": "cp874",
-    "windows_874": "cp874",
-}
-# Not any codec that Python has: some are slow, and it remembers every name that it was asked for.
-_CHARSETS = {*aliases.values(), "koi8_u", "cp874"} - {"ascii"}
+# These read a header block that has a newline before each line.
+_NAME = r"([!-9;-~]{1,200})[ \t]{0,200}:(?!//)"
+_ODD = rf"\n(?![ \t]|{_NAME})"
+_FIELD = re.compile(rf"\n{_NAME}(.*(?:\n[ \t].*)*)")
+_ODD_LINE = re.compile(_ODD)
+_TWO_ODD_LINES = re.compile(rf"{_ODD}.*{_ODD}")
+_UP_TO_LAST_KNOWN = re.compile(
+    rf"(?is).*\n(?:{'|'.join(_USUAL_HEADERS)}|content-[a-z-]{{1,30}})[ \t]*:"
+)
+_NO_HEADER_START = re.compile(r"\n(?:\d+ *\n|.*[\0-\x08])")
+"""A byte count or binary data, as in a mail store's own files, which may quote headers."""
 
 
 class NotMail(BadRecord):
     """Such as an index file in a mail folder."""
 
 
-class _PastLimit(Exception):
-    pass
+class Part:
+    """A message, or a part of one. Its body is not copied until it is asked for."""
+
+    def __init__(self, headers: dict[str, list[str]], body: memoryview, default_type: str) -> None:
+        self.headers = headers
+        """Every value of each header, as written, by its name in lower case."""
+        self.body = body
+        self.children: list[Part] = []
+        """The parts of a multipart, or the one message that this part holds."""
+        stated = self.header("content-type") if "content-type" in headers else default_type
+        kind = stated.partition(";")[0].strip().lower()
+        self.content_type = kind if kind.count("/") == 1 else "text/plain"
+        self.parameters = _parameters(stated)
+        self.charset = self.parameters.get("charset")
+        disposition = _parameters(self.header("content-disposition"))
+        self.filename = disposition.get("filename", self.parameters.get("name", ""))
+        self.encoding = self.header("content-transfer-encoding").lower()
+
+    def header(self, name: str) -> str:
+        """Return the first header of this name, unfolded but not decoded, or ""."""
+        return unfolded(self.headers[name][0]) if name in self.headers else ""
+
+    def decoded(self, max_bytes: int | None = None) -> bytes:
+        return transfer_decoded(bytes(self.body[:max_bytes]), self.encoding)
+
+    def walk(self) -> Iterator["Part"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def first_charset(self) -> str | None:
+        """The likeliest character set of header bytes that nobody encoded."""
+        return next((part.charset for part in self.walk() if part.charset), None)
+
+    @property
+    def holds_message(self) -> bool:
+        if self.content_type == "application/octet-stream":
+            return self.filename.lower().endswith(".eml")
+        return self.content_type in (MAIL_TYPE, "message/global", "message/news", "message/partial")
+
+    @property
+    def is_mail(self) -> bool:
+        return any(name in self.headers for name in _USUAL_HEADERS)
 
 
-class _RawHeaders(Compat32):
-    """The modern policies raise on damaged headers that real mail has."""
-
-    def header_fetch_parse(self, name: str, value: str) -> str:
-        value = value[:MAX_HEADER_CHARS].strip()
-        if name.lower().startswith("content-"):  # Parameters are split in quadratic time.
-            return ";".join(value.split(";")[: 1 + MAX_PARAMETERS])
-        return value
+def unfolded(value: str) -> str:
+    return " ".join(value.split())[:MAX_HEADER_CHARS]
 
 
-class Part(Message):
-    depth = 0
-    is_alternative = False
-    """Whether it lies within a multipart/alternative."""
-
-    def __init__(self, policy: Any) -> None:
-        super().__init__(policy)
-        self._first: dict[str, str] = {}
-
-    # `Message` looks through every header for each one that it is asked for.
-    def set_raw(self, name: str, value: str) -> None:
-        super().set_raw(name, value)
-        self._first.setdefault(name.lower(), value)
-
-    def get(self, name: str, failobj: Any = None) -> Any:
-        value = self._first.get(name.lower())
-        return failobj if value is None else self.policy.header_fetch_parse(name, value)
-
-    def __contains__(self, name: str) -> bool:
-        return name.lower() in self._first
-
-    def attach(self, payload: Any) -> None:
-        if self.depth == MAX_NESTING:
-            raise _PastLimit
-        payload.depth = self.depth + 1
-        offers_choice = self.get_content_type() == "multipart/alternative"
-        payload.is_alternative = self.is_alternative or offers_choice
-        super().attach(payload)
-
-    def get_param(self, param: str, failobj: Any = None, *more: Any, **named: Any) -> Any:
-        try:
-            value = super().get_param(param, failobj, *more, **named)
-        except (TypeError, ValueError):  # RFC 2231 continuations that contradict each other.
-            return failobj
-        if isinstance(value, tuple):
-            return to_text(value[2].encode("latin-1", "replace"), value[0])
-        return value
-
-
-def parse(raw: bytes) -> list[Part]:
-    """Return the message and then each part within the limits, or raise `NotMail`."""
-    parts: list[Part] = []
-
-    def new_part(policy: Any) -> Part:
-        if len(parts) == MAX_PARTS:
-            raise _PastLimit
-        parts.append(Part(policy))
-        return parts[-1]
-
-    parser = BytesFeedParser(policy=_RawHeaders(message_factory=new_part))
-    with suppress(_PastLimit):
-        parser.feed(canonical(raw))
-        parser.close()
-    if not any(name in parts[0] for name in _USUAL_HEADERS):
+def parse(raw: bytes) -> Part:
+    """Return the message with those of its parts that are within the limits, or raise `NotMail`."""
+    data = canonical(raw)
+    headers, start, _ = _read_head(data, _after_envelope(data, 0), len(data), MAX_LINES)
+    message = Part(headers, memoryview(data)[start:], "text/plain")
+    if not message.is_mail:
         raise NotMail("this is not a mail message: it has no From, Subject, Date or the like")
-    return parts
+    _Splitter(len(message.body)).split(message, data, start, len(data), 0)
+    return message
 
 
 def canonical(raw: bytes) -> bytes:
     """Undo what transport and storage add. Mbox escapes cannot be told from quoting, so both go."""
-    text = raw[:MAX_RAW_BYTES].removeprefix(BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    text = _ESCAPED_FROM.sub(b"\nFrom ", _ENVELOPE.sub(b"", text, count=1))[:MAX_BYTES]
-    if text.count(b"\n") >= MAX_LINES:
-        text = b"\n".join(text.split(b"\n", MAX_LINES)[:MAX_LINES])
-    return text.rstrip(b"\n") + b"\n"
+    if b"\r" in raw:
+        raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return _ESCAPED_FROM.sub(b"\nFrom ", raw.removeprefix(BOM_UTF8).lstrip(b"\n").rstrip())
 
 
-def to_text(data: bytes, charset: str | None) -> str:
-    """Decode as declared; with no usable declaration, as UTF-8 or else as Windows-1252.
+def _after_envelope(data: bytes, start: int) -> int:
+    found = _ENVELOPE.match(data, start)
+    assert found
+    return found.end()
 
-    >>> to_text(b"caf\\xe9", "invented"), to_text("café".encode(), "us-ascii")
-    ('café', 'café')
+
+def _read_head(
+    data: bytes, start: int, end: int, max_lines: int
+) -> tuple[dict[str, list[str]], int, int]:
+    """Return the headers, where the body starts, and how many lines were looked at."""
+    if start >= end or data.startswith(b"\n", start):
+        return {}, min(start + 1, end), 0
+    limit = min(end, start + MAX_HEAD_BYTES)
+    blank = data.find(b"\n\n", start, limit)
+    head = "\n" + data[start : limit if blank < 0 else blank].decode("ascii", "surrogateescape")
+    if (lines := head.count("\n")) > max_lines:
+        head, blank = "\n".join(head.split("\n", max_lines + 1)[:-1]), -1
+    body = start + len(head) + (blank >= 0)
+    if _ODD_LINE.search(head) and (text := _start_of_text(head, blank >= 0)) is not None:
+        head, body = head[:text], start + text
+    headers: dict[str, list[str]] = {}
+    for name, value in _FIELD.findall(head):
+        headers.setdefault(name.lower(), []).append(value)
+    return headers, min(body, end), min(lines, max_lines)
+
+
+def _start_of_text(head: str, ends_in_blank_line: bool) -> int | None:
+    """Tell odd lines among the headers, which are passed over, from a body with no blank line."""
+    if _ODD_LINE.match(head) and (_TWO_ODD_LINES.match(head) or _NO_HEADER_START.match(head)):
+        return 0
+    known = _UP_TO_LAST_KNOWN.match(head)
+    is_text = _TWO_ODD_LINES if known and ends_in_blank_line else _ODD_LINE
+    found = is_text.search(head, known.end() if known else 0)
+    return found.start() if found else None
+
+
+class _Splitter:
+    """Finds the parts of one message, and counts the work against the limits."""
+
+    def __init__(self, size: int) -> None:
+        self._parts_left, self._lines_left = MAX_PARTS - 1, MAX_LINES
+        self._bytes_to_decode = size
+
+    def split(self, part: Part, data: bytes, start: int, end: int, depth: int) -> None:
+        """Give `part`, whose body is `data[start:end]`, its children."""
+        if depth == MAX_NESTING:
+            return
+        if part.holds_message:
+            if part.encoding in ("base64", "quoted-printable"):
+                self._bytes_to_decode -= end - start
+                if self._bytes_to_decode < 0:
+                    return
+                data = canonical(part.decoded())
+                start, end = 0, len(data)
+            spans = iter([(_after_envelope(data, start), end)])
+        elif part.content_type.startswith("multipart/") and "boundary" in part.parameters:
+            spans = self._between(part.parameters["boundary"], data, start, end)
+        else:
+            return
+        default_type = MAIL_TYPE if part.content_type == "multipart/digest" else "text/plain"
+        for first, last in spans:
+            if not self._parts_left:
+                return
+            headers, body, lines = _read_head(data, first, last, self._lines_left)
+            self._parts_left -= 1
+            self._lines_left -= lines
+            part.children.append(Part(headers, memoryview(data)[body:last], default_type))
+            self.split(part.children[-1], data, body, last, depth + 1)
+
+    def _between(
+        self, boundary: str, data: bytes, start: int, end: int
+    ) -> Iterator[tuple[int, int]]:
+        """Runs of spaces in a boundary are all alike, since refolding its header changes them."""
+        opening = f"--{boundary}".rstrip().encode(errors="surrogateescape")
+        words, closing_words = opening.split(), (opening + b"--").split()
+        opened, at = None, start - 1  # A body follows a newline.
+        while self._lines_left and (line := data.find(b"\n" + words[0], at, end)) >= 0:
+            self._lines_left -= 1
+            if (at := data.find(b"\n", line + 1, end)) < 0:
+                at = end
+            found = data[line:at].split(None, len(words))
+            if found in (words, closing_words):
+                if opened is not None and opened <= line:
+                    yield opened, line
+                if found != words:
+                    return
+                opened = at + 1
+        if opened is not None:
+            yield min(opened, end), end
+
+
+def _parameters(value: str) -> dict[str, str]:
     """
-    name = re.sub("[^a-z0-9]+", "_", (charset or "").lower())
-    name = aliases.get(name, name)
-    if (name := _WIDER.get(name, name)) in _CHARSETS or name in _WIDER.values():
-        with suppress(LookupError):  # Codecs such as base64 are not for text.
-            # UTF-7 can spell half of a surrogate pair, which JSON cannot hold.
-            return data.decode(name, "replace").encode(errors="replace").decode()
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
-
-
-def header_text(value: str, charset: str | None) -> str:
-    """Unfold and decode a header. `charset` is the body's, for bytes that nobody encoded.
-
-    >>> header_text("=?koi8-r?b?8NLJ18XU?=\\n  there", None)
-    'Привет there'
+    >>> _parameters("text/plain; Charset=\\"utf-8\\"; name*=utf-8''%C3%A9")
+    {'name': 'é', 'charset': 'utf-8'}
     """
-    if value.isascii() and "=?" not in value:
-        return " ".join(value.split())
-    data = b" ".join(value.encode(errors="surrogateescape").split())
-    pieces: list[tuple[Any, str | None]] = [(data, None)]
-    if b"=?" in data:
-        with suppress(HeaderParseError, ValueError):
-            pieces = decode_header(data.decode("latin-1"))
-    texts = (_piece_text(piece, declared, charset) for piece, declared in pieces)
-    return " ".join("".join(texts).split())
-
-
-def _piece_text(piece: bytes | str, declared: str | None, charset: str | None) -> str:
-    data = piece if isinstance(piece, bytes) else piece.encode("latin-1")
-    if declared:
-        return to_text(data, declared.partition("*")[0])  # A language may follow the star.
+    if ";" not in value:
+        return {}
+    holder = Message()
+    # The library splits parameters in quadratic time, and takes no bytes outside ASCII.
+    data = ";".join(value.split(";")[: 1 + MAX_PARAMETERS]).encode(errors="surrogateescape")
+    holder["Content-Type"] = data.decode("latin-1")
     try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return to_text(data, charset)
+        pairs = holder.get_params([])[1:]
+    except (TypeError, ValueError):  # RFC 2231 continuations that contradict each other.
+        return {}
+    return {name.lower(): _parameter_text(stated) for name, stated in reversed(pairs)}
 
 
-def body_text(part: Part, max_bytes: int) -> str:
-    try:
-        data = part.get_payload(decode=True)
-    except ValueError:  # Damaged uuencoding.
-        return ""
-    if not isinstance(data, bytes):
-        return ""
-    return to_text(data[:max_bytes], part.get_content_charset())
+def _parameter_text(value: str | tuple[str | None, str | None, str]) -> str:
+    if isinstance(value, tuple):
+        return " ".join(to_text(value[2].encode("latin-1", "replace"), value[0]).split())
+    return value.encode("latin-1").decode("ascii", "surrogateescape").strip()

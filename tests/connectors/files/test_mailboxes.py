@@ -5,10 +5,10 @@ import pytest
 
 from billhook.cli import main
 from billhook.connectors.files import BadFile, FileOptions, read_records
-from billhook.connectors.mail.features import mail_features
+from billhook.connectors.mail.features import read_mail
 from billhook.connectors.records import Layout
 from tests.cli.test_send import post
-from tests.connectors.mail.samples import mbox, message, write
+from tests.connectors.mail.samples import mbox, message, wrapper, write
 
 QUOTING = message(body="Hi\n\nFrom here on\nNote: this\n>From there\n\n")
 ONE = message()
@@ -33,9 +33,16 @@ def labels(path, **options):
         {"box/2024/March": mbox(QUOTING, QUOTING), "box/2024/March.msf": b"// index"},
     ],
 )
-def test_a_message_has_the_same_features_however_it_is_stored(tmp_path, files):
+def test_a_message_has_the_same_features_and_id_however_it_is_stored(tmp_path, files):
     found = read_records(write(tmp_path, files) / "box", Layout(), FileOptions(label_as="ham"))
-    assert [record.features for record in found] == [mail_features(QUOTING)] * 2
+    expected = read_mail(QUOTING, is_report=False)
+    assert [(record.features, record.id) for record in found] == [expected] * 2
+
+
+def test_a_stored_report_is_read_as_the_message_that_it_wraps(tmp_path):
+    write(tmp_path, {"spam/1.eml": wrapper(ONE, "From: bo@example.org\nSubject: Fwd: Hello")})
+    [record] = read_records(tmp_path / "spam", Layout())
+    assert (record.features, record.id) == read_mail(ONE, is_report=False)
 
 
 def test_names_of_folders_and_mailboxes_are_labels(tmp_path):

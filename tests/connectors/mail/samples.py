@@ -23,3 +23,11 @@ def write(root, files):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(data)
     return root
+
+
+def wrapper(original, head, note="See attached.", holder="message/rfc822", extra="", cut="outer"):
+    """A message with `original` attached. `extra` is one more part."""
+    parts = [f"\n{note}", *filter(None, [extra]), f"Content-Type: {holder}\n\n"]
+    start = "".join(f"\n--{cut}\n{part}" for part in parts)
+    kind = f"Content-Type: multipart/mixed; boundary={cut}"
+    return f"{head}\n{kind}\n{start}".encode() + original + f"\n--{cut}--\n".encode()

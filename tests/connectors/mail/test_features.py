@@ -18,6 +18,10 @@ TEXTS = {
 }
 
 
+def depth(part):
+    return max((1 + depth(child) for child in part.children), default=0)
+
+
 def encoded(text, charset, transfer="8bit", kind="plain"):
     data = text.encode(charset.replace("windows-", "cp"))
     encode = {"8bit": bytes, "base64": base64.encodebytes, "quoted-printable": quopri.encodestring}
@@ -121,8 +125,8 @@ def test_verdicts_of_filters_and_mail_programs_are_ignored_unless_asked_for():
 )
 def test_a_message_past_the_limits_is_read_up_to_them(rest):
     raw = f"Subject: Hello\n{rest}".encode()
-    parts, features = mime.parse(raw), mail_features(raw)
-    assert len(parts) <= mime.MAX_PARTS and max(p.depth for p in parts) <= mime.MAX_NESTING
+    root, features = mime.parse(raw), mail_features(raw)
+    assert len(list(root.walk())) <= mime.MAX_PARTS and depth(root) <= mime.MAX_NESTING
     assert features["subject"] == "Hello" and len(orjson.dumps(features)) < 20_000
 
 
