@@ -21,7 +21,7 @@ COMMANDS = {
     "send": "stream a file to Kafka or to a running daemon",
     "evaluate": "measure the model on a file",
     "classify": "judge the mail message on standard input, for a mail server",
-    "tenant": "list, freeze, resume, roll back or delete tenants",
+    "tenant": "list, freeze, roll back or delete tenants, and erase their text",
     "dead-letters": "list the records that were set aside, or send them again",
     "export": "save models from a running daemon",
     "import": "start tenants of a running daemon from saved models",

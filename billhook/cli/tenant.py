@@ -1,7 +1,10 @@
-"""`billhook tenant`: list, freeze, resume, roll back or delete the tenants of a running daemon."""
+"""`billhook tenant`: look after the tenants of a running daemon."""
 
 import argparse
+import sys
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import Any
 
 from billhook.cli.remote import add_url, ask
 
@@ -10,10 +13,15 @@ ACTIONS = {
     "versions": "show the versions that a tenant can be rolled back to",
     "freeze": "stop a tenant's learning; it goes on answering",
     "resume": "let a frozen tenant learn again",
+    "held": "show the labels that came while a tenant was frozen",
+    "learn-held": "learn those labels",
+    "discard-held": "throw those labels away",
+    "erase": "remove the stored text of one record or one mailbox",
     "rollback": "return a tenant to one of its versions",
     "delete": "remove a tenant's model, versions, kept records and dead letters, for good",
 }
 _DONE = {"freeze": "frozen", "resume": "resumed", "rollback": "rolled back", "delete": "deleted"}
+_QUERY = ("tenant", "version", "id", "mailbox")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,32 +32,78 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             action.add_argument("tenant", metavar="TENANT", help="its name, such as default")
         if name == "rollback":
             action.add_argument("version", type=int, metavar="VERSION", help="from `versions`")
+        if name == "erase":
+            which = action.add_mutually_exclusive_group(required=True)
+            which.add_argument("--id", help="the record's id")
+            which.add_argument("--mailbox", metavar="NAME", help="every record of this mailbox")
         add_url(action)
 
 
 def execute(arguments: argparse.Namespace) -> int:
     query = {
-        name: value for name, value in vars(arguments).items() if name in ("tenant", "version")
+        name: value for name in _QUERY if (value := getattr(arguments, name, None)) is not None
     }
-    if arguments.action == "list":
-        print("tenant\tlearned\tversion\tstate")
-        for each in ask(arguments.url, "GET", "/v1/models?digest=false").json():
-            state = "frozen" if each["frozen"] else "learning"
-            # repr, so that a name cannot drive the terminal.
-            print(repr(each["tenant"]), each["learned"], each["version"], state, sep="\t")
-        return 0
-    if arguments.action == "versions":
-        versions = ask(arguments.url, "GET", "/v1/versions", params=query).json()
-        print("version\tlearned\tstored")
-        for each in versions:
-            stored = datetime.fromtimestamp(each["timestamp_ms"] // 1000, UTC).isoformat()
-            print(each["version"], each["learned"], stored, sep="\t")
-        return 0
-    answer = ask(arguments.url, "POST", f"/v1/{arguments.action}", params=query).json()
-    name, done = repr(arguments.tenant), _DONE[arguments.action]
-    if not answer.get("had_model", True):
-        print(f"Tenant {name} had no model; any records stored under that name are being removed")
-        return 1
-    pending = f"will be {done} when the learner reaches the order"
-    print(f"Tenant {name} {f'is {done}' if answer['applied'] else pending}")
+
+    def call(method: str, path: str) -> Any:
+        return ask(arguments.url, method, f"/v1/{path}", params=query or None).json()
+
+    # Names and labels are printed with repr, so that they cannot drive the terminal.
+    match arguments.action:
+        case "list":
+            _show(
+                "tenant learned version state error",
+                map(_tenant_row, call("GET", "models?digest=false")),
+            )
+        case "versions":
+            _show("version learned stored error kept", map(_version_row, call("GET", "versions")))
+        case "held":
+            _show("came id mailbox label record", map(_held_row, call("GET", "held")))
+            print(f"{call('GET', 'feedback')['held']:,} labels are held", file=sys.stderr)
+        case "learn-held" | "discard-held":
+            verb = arguments.action.removesuffix("-held")
+            answer = call("POST", f"held/{verb}")
+            _tell(f"The set of {answer['held']:,} held labels", f"{verb}ed", answer)
+        case "erase":
+            _tell("Any text stored for it", "erased", call("POST", "erase"))
+        case _:
+            answer, name = call("POST", arguments.action), repr(arguments.tenant)
+            if not answer.get("had_model", True):
+                print(f"Tenant {name} had no model; any records under that name are being removed")
+                return 1
+            _tell(f"Tenant {name}", _DONE[arguments.action], answer)
+            if arguments.action == "resume" and (held := call("GET", "feedback")["held"]):
+                print(f"{held:,} labels are still held; see learn-held and discard-held")
     return 0
+
+
+def _tell(what: str, done: str, answer: dict[str, Any]) -> None:
+    pending = f"will be {done} when the learner reaches the order"
+    print(what, f"is {done}" if answer["applied"] else pending)
+
+
+def _show(header: str, rows: Iterable[Iterable[object]]) -> None:
+    for row in (header.split(), *rows):
+        print(*row, sep="\t")
+
+
+def _time(timestamp_ms: int) -> str:
+    return datetime.fromtimestamp(timestamp_ms // 1000, UTC).isoformat()
+
+
+def _error(each: dict[str, Any]) -> str:
+    return "unknown" if each["error"] is None else f"{each['error']:.1%}"
+
+
+def _tenant_row(each: dict[str, Any]) -> list[object]:
+    state = "frozen" if each["frozen"] else "learning"
+    return [repr(each["tenant"]), each["learned"], each["version"], state, _error(each)]
+
+
+def _version_row(each: dict[str, Any]) -> list[object]:
+    facts = _time(each["timestamp_ms"]), _error(each), ", ".join(each["kept_for"])
+    return [each["version"], each["learned"], *facts]
+
+
+def _held_row(each: dict[str, Any]) -> list[object]:
+    names = (repr(each[name]) for name in ("id", "mailbox", "label"))
+    return [_time(each["timestamp_ms"]), *names, repr(each["record"])[:60]]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from billhook.config import check_settings, setting
 from billhook.connectors.json_text import parse_json
-from billhook.connectors.mail.mime import MAIL_TYPE
+from billhook.connectors.mail import MAIL_TYPE
 from billhook.core.data.labels import Label, check_label, check_weight
 from billhook.core.data.limits import check_features
 from billhook.errors import BadRecord, ConfigError
@@ -25,6 +25,7 @@ class Layout:
     id: str = setting("id", "field that holds the record's id; '' for none")
     tenant: str = setting("tenant", "field that names the tenant; '' for none")
     sample_weight: str = setting("sample_weight", "field that holds the weight; '' for none")
+    mailbox: str = setting("mailbox", "field that says whose message or report it is; '' for none")
     wrapper: str = setting("none", "envelope around each record", choices=WRAPPERS)
     mail_headers: str = setting("", "further headers to read in raw mail, comma-separated")
     content_type: str = setting(
@@ -41,7 +42,8 @@ class Layout:
             raise ConfigError("schema_registry must be a URL that starts with http:// or https://")
 
     def reserved(self) -> list[str]:
-        return [name for name in (self.label, self.id, self.tenant, self.sample_weight) if name]
+        names = self.label, self.id, self.tenant, self.sample_weight, self.mailbox
+        return [name for name in names if name]
 
 
 class Record(NamedTuple):
@@ -50,6 +52,11 @@ class Record(NamedTuple):
     label: Label | None
     id: str | None
     weight: float
+    mailbox: str | None = None
+    content_id: str | None = None
+    """What names raw mail, whatever `id` it was given."""
+    is_null: bool = False
+    """Whether it has an id, and a label that is there but null."""
 
 
 class Deleted(BadRecord):
@@ -59,8 +66,8 @@ class Deleted(BadRecord):
 def read_record(obj: Any, layout: Layout) -> Record:
     """Split a parsed object into its reserved fields and its features. `obj` is not changed.
 
-    >>> read_record({"links": 2, "meta": {"spam": True}, "id": 7}, Layout(label="meta.spam"))
-    Record(tenant='default', features={'links': 2}, label=True, id='7', weight=1.0)
+    >>> read_record({"links": 2, "meta": {"spam": True}, "id": 7}, Layout(label="meta.spam"))[:4]
+    ('default', {'links': 2}, True, '7')
     """
     if layout.wrapper != "none":
         obj = _unwrap(obj, layout.wrapper)
@@ -71,10 +78,12 @@ def read_record(obj: Any, layout: Layout) -> Record:
     tenant = _take(features, layout.tenant)
     weight = _take(features, layout.sample_weight)
     record_id = _take(features, layout.id)
+    mailbox = _take(features, layout.mailbox)
     if label is None and layout.label.partition(".")[0] not in obj:
         _refuse_wrapped(obj)
     check_features(features)
-    if record_id is not None and label is not None and is_empty(features):
+    is_null = label is None and record_id is not None and _is_null(obj, layout.label)
+    if record_id is not None and (label is not None or is_null) and is_empty(features):
         features = {}  # A late label, from a schema or a table that must write every field.
     return Record(
         tenant_of(tenant),
@@ -82,6 +91,8 @@ def read_record(obj: Any, layout: Layout) -> Record:
         None if label is None else check_label(label),
         id_of(record_id),
         weight_of(weight),
+        mailbox_of(mailbox),
+        is_null=is_null,
     )
 
 
@@ -91,6 +102,10 @@ def tenant_of(value: Any) -> str:
 
 def id_of(value: Any) -> str | None:
     return None if _is_blank(value) else _name(value, "id", MAX_ID_CHARS)
+
+
+def mailbox_of(value: Any) -> str | None:
+    return None if _is_blank(value) else _name(value, "mailbox", MAX_ID_CHARS).strip().casefold()
 
 
 def weight_of(value: Any) -> float:
@@ -109,12 +124,13 @@ def write_record(record: Record, layout: Layout) -> dict[str, Any]:
         (layout.id, record.id, None),
         (layout.tenant, record.tenant, DEFAULT_TENANT),
         (layout.sample_weight, record.weight, 1.0),
+        (layout.mailbox, record.mailbox, None),
     ):
         if _take(obj, path) is not None:
             raise BadRecord(f"the feature {path!r} would be taken for a reserved field")
         if path and value != usual:
             obj[path] = value
-    return obj
+    return obj | {layout.label: None} if record.is_null else obj
 
 
 def _take(features: dict[str, Any], path: str) -> Any:
@@ -132,6 +148,13 @@ def _take(features: dict[str, Any], path: str) -> Any:
     if not inner:  # Otherwise a bare {"meta": {"id": ..., "label": ...}} would have a feature.
         del features[head]
     return value
+
+
+def _is_null(obj: Any, path: str) -> bool:
+    if not isinstance(obj, dict):
+        return False
+    head, dot, rest = path.partition(".")
+    return obj[path] is None if path in obj else bool(dot) and _is_null(obj.get(head), rest)
 
 
 def _is_blank(value: Any) -> bool:

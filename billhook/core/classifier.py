@@ -30,7 +30,7 @@ from billhook.core.features.frames import (
 from billhook.core.inspection.describe import describe, dissect
 from billhook.core.inspection.explain import Explanation, explain
 from billhook.core.model import Model
-from billhook.core.report.history import WRONG
+from billhook.core.report.history import SCORED, WRONG
 from billhook.core.report.types import Anatomy, Observer, Refusal, Report
 from billhook.core.settings import Budget, ModelSettings
 from billhook.core.snapshot import Snapshot
@@ -233,6 +233,11 @@ class Classifier(base.Classifier):
 
     def report(self, budget: Budget | None = None) -> Report:
         return describe(self._model, budget or self._model.budget)
+
+    def totals(self) -> tuple[int, int]:
+        """Return how many answers have been scored, and how many of those were wrong."""
+        totals = self._model.history.totals
+        return int(totals[SCORED]), int(totals[WRONG])
 
     def recent_mistakes(self) -> Bools:
         """Mark which of the last 1,000 scored answers were wrong, oldest first."""

@@ -10,7 +10,7 @@ from billhook.connectors.bearer import TOKEN_RULE, TOKEN_SHAPE
 from billhook.errors import ConfigError
 
 _OPEN = ("/", "/healthz", "/readyz")
-_HOLD_USERS_DATA = ("/v1/export", "/v1/dead-letters")
+_HOLD_USERS_DATA = ("/v1/export", "/v1/dead-letters", "/v1/held", "/v1/mailbox")
 
 
 class Role(IntEnum):
@@ -22,13 +22,16 @@ class Role(IntEnum):
     ADMIN = 3
 
 
+_POSTS = {"/v1/predict": Role.READ, "/v1/learn": Role.LEARN, "/v1/label": Role.LEARN}
+
+
 def role_needed(method: str, path: str) -> Role:
     """
     >>> role_needed("GET", "/metrics").name, role_needed("POST", "/v1/not-yet-written").name
     ('READ', 'ADMIN')
     """
     if method not in ("GET", "HEAD"):
-        return {"/v1/predict": Role.READ, "/v1/learn": Role.LEARN}.get(path, Role.ADMIN)
+        return _POSTS.get(path, Role.ADMIN)
     if path in _OPEN or path.startswith("/static/"):
         return Role.NOBODY
     return Role.ADMIN if path.startswith(_HOLD_USERS_DATA) else Role.READ

@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -29,6 +29,7 @@ from billhook.daemon.ingest.consumer import InputConsumer
 from billhook.daemon.ingest.forwarder import Forwarder
 from billhook.daemon.ingest.intake import STREAM_SHARE, Delivery, Full, Intake
 from billhook.daemon.log.entries import group_of, token_of
+from billhook.daemon.log.rows import LABEL, LABEL_ONLY
 from billhook.daemon.lru import ModelCache
 from billhook.daemon.metrics import Metrics
 from billhook.daemon.settings import Settings
@@ -49,7 +50,7 @@ class Daemon:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.metrics = Metrics(self._reports)
+        self.metrics = Metrics(self._reports, self._figures)
         self.decoder = Decoder(settings.layout)
         self.stopping = threading.Event()
         self.compiled = threading.Event()
@@ -68,7 +69,7 @@ class Daemon:
         )
         forwarder = Forwarder(self._cluster, settings.dead_letter_topic, self.shards)
         wanted = {
-            self._consumer.worker: settings.topic,
+            self._consumer.worker: settings.topics,
             forwarder.worker: settings.dead_letter_topic,
         }
         self._workers = [worker for worker, setting in wanted.items() if setting]
@@ -146,9 +147,27 @@ class Daemon:
                 delivery, body, "http", None
             ):
                 intake.collect(delivery, self.decoder.decode(body, envelope), "http", None)
-        intake.refuse_frozen(delivery)
-        key = idempotency_key if envelope is None else repr((idempotency_key, envelope))
-        intake.commit(delivery, token_of(key.encode(), body) * bool(idempotency_key))
+        token = _token(idempotency_key, body, envelope)
+        # A null label is a withdrawal only if its record has a label, which the learner knows.
+        if any(row[LABEL] is None for row in delivery.rows):
+            intake.commit_and_wait(delivery, token)
+        else:
+            intake.commit(delivery, token)
+        return delivery
+
+    def label(
+        self, body: bytes, idempotency_key: str = "", envelope: Envelope | None = None
+    ) -> Delivery:
+        """As `learn`, for labels alone. The delivery comes back with their outcomes."""
+        if not self.intake.has_room(1):
+            raise Full
+        delivery = Delivery()
+        with self._decoding:
+            decoded = self.decoder.decode(body, envelope)
+        if envelope and envelope.get("label") == "":  # A query has no null.
+            decoded.records = [(at, each._replace(is_null=True)) for at, each in decoded.records]
+        self.intake.collect(delivery, decoded, "http", None, kind=LABEL_ONLY)
+        self.intake.commit_and_wait(delivery, _token(idempotency_key, body, envelope))
         return delivery
 
     def submit(self, records: Iterable[Record]) -> Delivery:
@@ -168,6 +187,7 @@ class Daemon:
             {"tenant": name, "learned": tenant.learned, "version": tenant.version}
             | (tenant.summary()._asdict() if digest else {})
             | {"owned": owned, "frozen": tenant.frozen, "group": group_of(name)}
+            | {"error": tenant.error}
             for name, tenant, owned in sorted(self.shards.tenants(), key=lambda each: each[0])
         ]
 
@@ -178,6 +198,16 @@ class Daemon:
         for name, tenant in heapq.nlargest(limit, mine, key=lambda each: each[1].learned):
             with suppress(BillhookError):  # One unreadable model must not cost the whole scrape.
                 yield name, tenant.report()[1]
+
+    def _figures(self) -> list[tuple[str, Mapping[str, int]]]:
+        """The owned tenants that hold labels or have lost most, and then those that keep most."""
+        owned = (shard for shard in self.shards.all() if self.shards.owns(shard.index))
+        mine = [each for shard in owned for each in shard.figures().items()]
+        ranks = ("held", "evicted", "unmatched", "kept_bytes")
+        limit = self.settings.metric_tenants
+        return heapq.nlargest(
+            limit, mine, key=lambda each: [each[1].get(name, 0) for name in ranks]
+        )
 
     def _register_gauges(self) -> None:
         def checkpoint_age_s() -> float:
@@ -190,7 +220,7 @@ class Daemon:
 
         def dead_letters() -> float:
             try:
-                return sum(len(e.letters) + sum(e.held.counts().values()) for e in owned())
+                return sum(len(each.letters) for each in owned())
             except BillhookError:
                 return math.nan
 
@@ -206,6 +236,11 @@ class Daemon:
         }
         for name, gauge in self.metrics.gauges.items():
             gauge.set_function(readers[name])
+
+
+def _token(idempotency_key: str, body: bytes, envelope: Envelope | None) -> bytes:
+    key = idempotency_key if envelope is None else repr((idempotency_key, envelope))
+    return token_of(key.encode(), body) if idempotency_key else b""
 
 
 def _open_state(settings: Settings, cluster: Cluster) -> State:

@@ -1,6 +1,6 @@
 """What the daemon tells Prometheus. No label holds message text, and the series are bounded."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -20,8 +20,14 @@ OUTCOMES = (
     "matched",
     "unmatched",
     "expired",
+    "evicted",
+    "corrected",
+    "withdrawn",
+    "implied",
+    "held",
+    "discarded",
 )
-ROUTES = ("learn", "predict", "models", "other")
+ROUTES = ("learn", "label", "predict", "models", "other")
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 GAUGES = {
@@ -68,6 +74,19 @@ TENANT_COUNTERS: dict[str, tuple[str, _Read]] = {
 }
 
 
+FEEDBACK_GAUGES = {
+    "kept_records": ("Predicted records that wait for a label", "kept"),
+    "kept_bytes": ("Disk that the tenant's kept records take", "kept_bytes"),
+    "waiting_labels": ("Labels that wait for their record", "waiting"),
+    "held_labels": ("Labels that came during a freeze, and wait for an operator", "held"),
+}
+FEEDBACK_COUNTERS = {
+    "evicted_records": ("Records dropped for room before any label had come", "evicted"),
+    "expired_records": ("Records dropped, for room or age, before any label had come", "expired"),
+    "unmatched_labels": ("Labels dropped because their record had gone or never came", "unmatched"),
+}
+
+
 class _PruneTimer(Observer):
     def __init__(self, histogram: Histogram) -> None:
         self._histogram = histogram
@@ -77,11 +96,15 @@ class _PruneTimer(Observer):
 
 
 class Metrics(Collector):
-    """`reports` gives the tenants that get series of their own, at each scrape."""
+    """At each scrape, `reports` and `figures` give the tenants that get series of their own."""
 
-    def __init__(self, reports: Callable[[], Iterable[tuple[str, Report]]] = tuple) -> None:
+    def __init__(
+        self,
+        reports: Callable[[], Iterable[tuple[str, Report]]] = tuple,
+        figures: Callable[[], Iterable[tuple[str, Mapping[str, int]]]] = tuple,
+    ) -> None:
         self.registry = CollectorRegistry()
-        self._reports = reports
+        self._reports, self._figures = reports, figures
         records = Counter(
             "billhook_records", "Records by outcome", ["outcome"], registry=self.registry
         )
@@ -112,4 +135,12 @@ class Metrics(Collector):
                 for tenant, report in reports:
                     if (value := read(report)) is not None:
                         family.add_metric([tenant], value)
+                yield family
+        figures = list(self._figures())
+        counts = ((GaugeMetricFamily, FEEDBACK_GAUGES), (CounterMetricFamily, FEEDBACK_COUNTERS))
+        for kind, named in counts:
+            for name, (text, key) in named.items():
+                family = kind(f"billhook_{name}", text, labels=["tenant"])
+                for tenant, mine in figures:
+                    family.add_metric([tenant], mine.get(key, 0))
                 yield family

@@ -1,4 +1,4 @@
-"""What an operator can ask of a running daemon: import a model, and send dead letters again."""
+"""What an operator can ask of a running daemon: each order is an entry in the log."""
 
 import time
 from collections import defaultdict
@@ -13,7 +13,7 @@ from billhook.daemon.daemon import Daemon
 from billhook.daemon.ingest.intake import Delivery
 from billhook.daemon.log import entries
 from billhook.daemon.log.entries import Routed
-from billhook.daemon.log.rows import first_seen
+from billhook.daemon.log.rows import EXAMPLE, LABEL_ONLY, ROUTE, first_seen
 from billhook.daemon.shards.shard import Shard
 from billhook.errors import BadRecord
 
@@ -26,8 +26,9 @@ def import_model(daemon: Daemon, tenant: str, blob: bytes, replace: bool) -> dic
     if reason := daemon.intake.admit(tenant):
         raise BadRecord(reason)
     shard = entries.shard_of(tenant, daemon.intake.shard_count())
-    daemon.intake.append([(shard, entries.model_entry(entries.IMPORT, tenant, blob, replace))])
-    return {"tenant": tenant, "learned": model.learned, "digest": model.digest()}
+    entry = entries.model_entry(entries.IMPORT, tenant, blob, replace)
+    answer = _order(daemon, tenant, [(shard, entry)], regardless=False)
+    return answer | {"learned": model.learned, "digest": model.digest()}
 
 
 def resend(daemon: Daemon, ids: Collection[str] | None) -> dict[str, Any]:
@@ -50,8 +51,8 @@ def resend(daemon: Daemon, ids: Collection[str] | None) -> dict[str, Any]:
             resent[shard].append(letter.id)
     routed += [entries.forget_entry(*each) for each in resent.items()]
     for home in daemon.shards.all() if ids is None else ():
-        for tenant, count in home.held.counts().items():
-            if not home.tenants.is_frozen(tenant):
+        for tenant, figures in home.figures().items():
+            if (count := figures.get("held", 0)) and not home.tenants.is_frozen(tenant):
                 routed.append((home.index, entries.control_entry(entries.RELEASE, tenant)))
                 released += count
     daemon.intake.append(routed)
@@ -64,8 +65,8 @@ def _read_again(daemon: Daemon, letter: Letter) -> Delivery:
     if letter.rebuilt:  # It may have been mail, whose tenant has no field in the layout.
         decoded.records = [(at, e._replace(tenant=letter.tenant)) for at, e in decoded.records]
         decoded.originals = {}
-    daemon.intake.collect(delivery, decoded, letter.source, letter.offset, letter.headers)
-    daemon.intake.refuse_frozen(delivery)
+    kind = LABEL_ONLY if ROUTE in letter.headers else EXAMPLE
+    daemon.intake.collect(delivery, decoded, letter.source, letter.offset, letter.headers, kind)
     delivery.rows = [first_seen(row, letter.timestamp_ms) for row in delivery.rows]
     return delivery
 
@@ -73,18 +74,40 @@ def _read_again(daemon: Daemon, letter: Letter) -> Delivery:
 WAIT_S = 5.0
 
 
-def set_frozen(daemon: Daemon, tenant: str, frozen: bool) -> dict[str, Any]:
-    entry = entries.control_entry(entries.FREEZE if frozen else entries.RESUME, tenant)
+def order(daemon: Daemon, kind: str, tenant: str, *details: str) -> dict[str, Any]:
+    """Give an order that concerns only the tenant's own shard."""
+    entry = entries.control_entry(kind, [tenant, *details] if details else tenant)
     return _order(daemon, tenant, [(daemon.shards.home_of(tenant).index, entry)])
+
+
+def erase(
+    daemon: Daemon, tenant: str, record_id: str | None, mailbox: str | None
+) -> dict[str, Any]:
+    """Remove the stored text of a record or a mailbox. Its dead letters may be in any shard."""
+
+    def is_meant(letter: Letter) -> bool:
+        decoded = daemon.decoder.decode(letter.payload, daemon.decoder.envelope(letter.headers))
+        return any(
+            each.mailbox == mailbox if mailbox else record_id in (each.id, each.content_id)
+            for _, each in decoded.records
+        )
+
+    routed = []
+    for shard in daemon.shards.all():
+        mine = (letter for letter in shard.letters.all() if letter.tenant == tenant)
+        routed.append(entries.forget_entry(shard.index, [e.id for e in mine if is_meant(e)]))
+        routed.append(
+            (shard.index, entries.control_entry(entries.ERASE, [tenant, record_id, mailbox]))
+        )
+    return _order(daemon, tenant, routed)
 
 
 def roll_back(daemon: Daemon, tenant: str, version: Version) -> dict[str, Any]:
     """The entry carries the model, so a replay does not depend on which versions are still kept."""
     shard = daemon.shards.home_of(tenant)
     model = shard.tenants.loader.read(tenant, version.blob)
-    return _order(
-        daemon, tenant, [(shard.index, entries.model_entry(entries.ROLLBACK, tenant, model))]
-    )
+    entry = entries.model_entry(entries.ROLLBACK, tenant, model, lineage=version.lineage)
+    return _order(daemon, tenant, [(shard.index, entry)])
 
 
 def delete(daemon: Daemon, tenant: str) -> dict[str, Any]:
@@ -96,9 +119,11 @@ def delete(daemon: Daemon, tenant: str) -> dict[str, Any]:
     return answer | {"had_model": had_model}
 
 
-def _order(daemon: Daemon, tenant: str, routed: Sequence[Routed]) -> dict[str, Any]:
-    """Log entries, however full the backlog, and wait a little for checkpoints that hold them."""
-    positions = daemon.intake.append(routed, regardless=True)
+def _order(
+    daemon: Daemon, tenant: str, routed: Sequence[Routed], regardless: bool = True
+) -> dict[str, Any]:
+    """Log entries, by default however full the backlog, and wait a little for their checkpoints."""
+    positions = daemon.intake.append(routed, regardless=regardless)
     wanted = {shard: position for (shard, _), position in zip(routed, positions, strict=True)}
 
     def is_past(shard: Shard) -> bool:

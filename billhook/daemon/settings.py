@@ -1,5 +1,7 @@
 """The daemon's settings. One flat name space serves flags, variables and the TOML file."""
 
+import json
+import math
 import re
 import tomllib
 from collections.abc import Mapping
@@ -14,9 +16,10 @@ from billhook.config import TYPE_NAMES, check_settings, setting, settings_of, sp
 from billhook.connectors.bearer import TOKEN_VARIABLE
 from billhook.connectors.kafka.access import KafkaAccess
 from billhook.connectors.records import Layout
+from billhook.core.data.labels import Label, check_label
 from billhook.core.settings import PRESETS, Budget, ModelSettings
 from billhook.daemon.access import Access, Keyring
-from billhook.errors import ConfigError
+from billhook.errors import BadRecord, ConfigError
 
 PREFIX = "BILLHOOK_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"
@@ -32,6 +35,7 @@ class Settings:
     allowed_hosts: str = setting("", "further names that clients reach the daemon by", many=True)
     state: str = setting("billhook-state", "folder for the log and checkpoints, or 'kafka'")
     topic: str = setting("", "input topics", many=True)
+    label_topic: str = setting("", "input topics that hold labels alone", many=True)
     group: str = setting("billhook", "consumer group; it also names the internal topics")
     start: str = setting(
         "earliest", "where to start on a new partition: earliest, latest, group or an ISO 8601 time"
@@ -50,10 +54,20 @@ class Settings:
     max_loaded_tenants: int = setting(256, "tenants' models held in memory", within=(1, 10**6))
     idle_s: float = setting(900.0, "disuse after which a model leaves memory", within=(0.1, 10**9))
     retention_hours: float = setting(
-        168.0, "age at which kept records, late labels and dead letters go", within=(0.0001, 87_600)
+        2_160.0, "age at which kept records and dead letters go", within=(0.0001, 87_600)
     )
     max_kept_mb: int = setting(
-        256, "MiB of kept records and late labels, over all shards", within=(1, 10**6)
+        16_384,
+        "MiB of disk for kept records and waiting labels, over all shards",
+        within=(1, 10**7),
+    )
+    implied_after_hours: float = setting(
+        0.0,
+        "age at which a predicted record with no label is learned; 0 for never",
+        within=(0, 87_600),
+    )
+    implied_label: str = setting(
+        "", "the label that it then gets, if not the answer that was served"
     )
     prediction_topic: str = setting("", "topic that gets the answer to each unlabelled record")
     max_dead_letters: int = setting(10_000, "dead letters kept in a shard", within=(1, 10**6))
@@ -74,11 +88,28 @@ class Settings:
             if each.default and getattr(self, each.name) == "":
                 raise ConfigError(f"{each.name} must not be empty")
         self._check_kafka()
+        self._check_implied()
         self.start_at()
 
+    def _check_implied(self) -> None:
+        if self.implied_after_hours >= self.retention_hours:
+            raise ConfigError(
+                f"implied_after_hours={self.implied_after_hours} must be less than "
+                f"retention_hours={self.retention_hours}, or the records would have gone"
+            )
+        if self.implied_label and not self.implied_after_hours:
+            raise ConfigError("implied_label has no effect without implied_after_hours")
+        try:
+            _ = self.implied
+        except BadRecord as error:
+            raise ConfigError(f"implied_label: {error}") from None
+
     def _check_kafka(self) -> None:
+        if both := set(split(self.topic)) & set(self.label_topics):
+            raise ConfigError(f"{min(both)!r} cannot be both a topic and a label_topic")
         needs = {
-            "topic": self.topics,
+            "topic": self.topic,
+            "label_topic": self.label_topic,
             "state=kafka": self.in_group,
             "dead_letter_topic": self.dead_letter_topic,
         }
@@ -99,7 +130,7 @@ class Settings:
         for role, name in outputs:
             if name in self.topics:
                 raise ConfigError(f"{role} must not be an input topic")
-        if self.prediction_topic and not self.topics:
+        if self.prediction_topic and not self.topic:
             raise ConfigError("prediction_topic needs records to answer; set topic (--topic)")
 
     @cached_property
@@ -119,13 +150,36 @@ class Settings:
         return round(self.retention_hours * 3_600_000)
 
     @property
+    def implied_after_ms(self) -> int:
+        return math.ceil(self.implied_after_hours * 3_600_000)
+
+    @property
+    def implied(self) -> Label | None:
+        """Return `implied_label` as JSON would read it, since it may be a class's first
+        spelling."""
+        if not self.implied_label:
+            return None
+        is_json = re.fullmatch(r"true|false|0|-?[1-9]\d{0,17}", self.implied_label)
+        return check_label(json.loads(self.implied_label) if is_json else self.implied_label)
+
+    @property
     def sweep_ms(self) -> int:
-        """How long an idle shard waits to look for old text, and to drop its older checkpoint."""
-        return min(600_000, self.retention_ms // 10)
+        """How often a shard looks for what is due, and how soon an idle one drops its older
+        checkpoint."""
+        return min(600_000, (self.implied_after_ms or self.retention_ms) // 10)
+
+    @property
+    def no_label(self) -> str:
+        return f"the record has no label in the field {self.layout.label!r}"
 
     @property
     def topics(self) -> list[str]:
-        return list(dict.fromkeys(split(self.topic)))
+        """Return every input topic."""
+        return list(dict.fromkeys(split(self.topic) + self.label_topics))
+
+    @property
+    def label_topics(self) -> list[str]:
+        return split(self.label_topic)
 
     @property
     def in_group(self) -> bool:

@@ -8,7 +8,6 @@ from random import Random
 from fastapi import FastAPI
 
 from billhook.connectors.records import Record
-from billhook.connectors.state.dead_letters import FROZEN
 from billhook.daemon.daemon import Daemon
 from billhook.daemon.http.app import create_app
 from billhook.daemon.http.page import describe_sources
@@ -51,7 +50,7 @@ def _add_mail_routes(app: FastAPI, mail: MailStream) -> None:
 
 def _play(daemon: Daemon, feeds: Sequence[Feed], rate: float, tell: Tell) -> None:
     def deliver(batch: list[Record]) -> None:
-        if refused := [each for each in daemon.submit(batch).refused if each.reason != FROZEN]:
+        if refused := daemon.submit(batch).refused:
             _warn(feeds, refused[0].reason, tell)
 
     daemon.compiled.wait()  # Otherwise the first half minute would be learned in one rush.
@@ -65,7 +64,7 @@ def _play(daemon: Daemon, feeds: Sequence[Feed], rate: float, tell: Tell) -> Non
 def _watch_letters(daemon: Daemon, feeds: Sequence[Feed], tell: Tell) -> None:
     """A model refuses a record only after it is logged, as when the labels are really ids."""
     while not daemon.stopping.wait(0.5):
-        if letters := [each for each in daemon.shards.letters() if each.reason != FROZEN]:
+        if letters := daemon.shards.letters():
             return _warn(feeds, letters[0].reason, tell)
 
 

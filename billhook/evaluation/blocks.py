@@ -55,6 +55,6 @@ def blocks_of(records: Iterable[Record]) -> Iterator[Block]:
     stream = iter(records)
     for first in stream:
         rest = islice(stream, min(999, _BLOCK_VALUES // (1 + len(first.features))))
-        tenants, features, labels, _, weights = map(list, zip(first, *rest, strict=True))
+        tenants, features, labels, _, weights, *_ = map(list, zip(first, *rest, strict=True))
         shared = set(tenants) == {DEFAULT_TENANT}
         yield Block(features, labels, weights, None if shared else tenants)

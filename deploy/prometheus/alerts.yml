@@ -10,6 +10,8 @@ groups:
             sum by (job, tenant) (increase(billhook_wrong_total[6h] offset 10m))
               / sum by (job, tenant) (increase(billhook_scored_total[6h] offset 10m))
           )
+          # There is no such series while the error cannot be known.
+          and on (job, tenant) billhook_error_rate
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -32,7 +34,7 @@ groups:
       - alert: BillhookLearnerStalled
         expr: |
           sum by (job) (billhook_consumer_lag + billhook_backlog_records) > 0
-          and sum by (job) (rate(billhook_records_total{outcome=~"learned|dead|duplicate"}[5m])) == 0
+          and sum by (job) (rate(billhook_records_total{outcome=~"learned|dead|duplicate|held"}[5m])) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -62,11 +64,23 @@ groups:
 
       - alert: BillhookLabelsUnmatched
         expr: |
-          sum by (job) (increase(billhook_records_total{outcome="unmatched"}[1h]))
-          > 10 + 0.1 * sum by (job) (increase(billhook_records_total{outcome="matched"}[1h]))
+          sum by (job, tenant) (increase(billhook_unmatched_labels_total[1h])) > 0
         labels: {severity: warning}
         annotations:
-          summary: Labels expired without finding their records; check their ids, retention_hours and max_kept_mb
+          summary: "Labels of tenant {{ $labels.tenant }} did not find their records; check their ids, retention_hours and max_kept_mb"
+
+      - alert: BillhookRecordsEvicted
+        expr: sum by (job, tenant) (increase(billhook_evicted_records_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Tenant {{ $labels.tenant }} lost records for room before their labels came; raise max_kept_mb"
+
+      - alert: BillhookLabelsHeld
+        expr: sum by (job, tenant) (billhook_held_labels) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Tenant {{ $labels.tenant }} holds labels from a freeze; learn or discard them"
 
       - alert: BillhookNotReady
         expr: |

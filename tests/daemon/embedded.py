@@ -1,10 +1,15 @@
 """A daemon in the test's own process, behind its real app."""
 
-from contextlib import contextmanager
+import sqlite3
+from contextlib import closing, contextmanager
+from pathlib import Path
 
+import zstandard
 from fastapi.testclient import TestClient
 
 from billhook.connectors.state.dead_letters import Letter
+from billhook.connectors.state.pages import Page
+from billhook.connectors.state.sqlite import PAGES
 from billhook.daemon.daemon import Daemon
 from billhook.daemon.http.app import create_app
 from billhook.daemon.ingest.intake import Delivery
@@ -23,6 +28,28 @@ class Client(TestClient):
         assert response.status_code == 200, response.text
         self.settle()
         return response.json()
+
+    def label(self, labels, **options):
+        """Post to the route for labels, and return what became of each."""
+        response = self.post("/v1/label", json=labels, **options)
+        assert response.status_code == 200, response.text
+        self.settle()
+        return [each["outcome"] for each in response.json()["labels"]]
+
+    def feedback(self, tenant="default"):
+        """Return the tenant's counts that are not zero."""
+        found = self.get("/v1/feedback", params={"tenant": tenant}).json()
+        counts = found["late"] | found["labels"] | {e: found[e] for e in ("held", "evicted")}
+        return {name: count for name, count in counts.items() if count}
+
+    def stores(self, word):
+        return any(word in each.read_bytes() for each in Path(self.daemon.settings.state).iterdir())
+
+    def kept_text(self):
+        """Return all that the pages on disk hold, decompressed."""
+        with closing(sqlite3.connect(Path(self.daemon.settings.state, PAGES))) as connection:
+            pages = [Page.from_bytes(e) for (e,) in connection.execute("SELECT page FROM pages")]
+        return b"".join(zstandard.decompress(page.body) for page in pages if page.body)
 
     def predict(self, records):
         response = self.post("/v1/predict", json=records)

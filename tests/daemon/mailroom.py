@@ -34,7 +34,9 @@ def labels(records):
 
 
 def teach(model, records, answers=None, replaces=None):
-    pasts = answers and [Past(e["label"], e["probabilities"], replaces) for e in answers]
+    pasts = answers and [
+        Past(e["label"], e["probabilities"], replaces, not replaces) for e in answers
+    ]
     model.learn_records(only(records, "text"), [e["label"] for e in records], pasts=pasts)
     return model
 

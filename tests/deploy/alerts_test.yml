@@ -8,6 +8,11 @@ tests:
     input_series:
       - {series: 'billhook_scored_total{job="billhook", tenant="rising"}', values: 0+1000x90}
       - {series: 'billhook_wrong_total{job="billhook", tenant="rising"}', values: 0+20x60 1400+200x29}
+      - {series: 'billhook_error_rate{job="billhook", tenant="rising"}', values: 0.1+0x90}
+      - {series: 'billhook_error_rate{job="billhook", tenant="steady"}', values: 0.3+0x90}
+      - {series: 'billhook_error_rate{job="billhook", tenant="small"}', values: 0.1+0x90}
+      - {series: 'billhook_scored_total{job="billhook", tenant="complaints"}', values: 0+1000x90}
+      - {series: 'billhook_wrong_total{job="billhook", tenant="complaints"}', values: 0+20x60 2200+1000x29}
       - {series: 'billhook_scored_total{job="billhook", tenant="steady"}', values: 0+1000x90}
       - {series: 'billhook_wrong_total{job="billhook", tenant="steady"}', values: 0+300x90}
       - {series: 'billhook_scored_total{job="billhook", tenant="small"}', values: 0+2x90}
@@ -29,14 +34,20 @@ tests:
       - {expr: *firing, eval_time: 45m}
       - {expr: *firing, eval_time: 60m, exp_samples: [{labels: '{alertname="BillhookOverBudget", tenant="over"}', value: 1}]}
 
-  - name: a few labels find no record, and then many
+  - name: one tenant's labels find no record, one loses records for room, and one holds labels
     interval: 1m
     input_series:
-      - {series: 'billhook_records_total{job="billhook", outcome="matched"}', values: 0+100x90}
-      - {series: 'billhook_records_total{job="billhook", outcome="unmatched"}', values: 0+1x60 110+50x29}
+      - {series: 'billhook_unmatched_labels_total{job="billhook", tenant="a"}', values: 0+0x60 1+0x29}
+      - {series: 'billhook_evicted_records_total{job="billhook", tenant="b"}', values: 0+0x80 9+0x9}
+      - {series: 'billhook_held_labels{job="billhook", tenant="c"}', values: 0+0x20 5+0x69}
     promql_expr_test:
       - {expr: *firing, eval_time: 60m}
-      - {expr: *firing, eval_time: 90m, exp_samples: [{labels: '{alertname="BillhookLabelsUnmatched"}', value: 1}]}
+      - expr: *firing
+        eval_time: 90m
+        exp_samples:
+          - {labels: '{alertname="BillhookLabelsUnmatched", tenant="a"}', value: 1}
+          - {labels: '{alertname="BillhookRecordsEvicted", tenant="b"}', value: 1}
+          - {labels: '{alertname="BillhookLabelsHeld", tenant="c"}', value: 1}
 
   - name: the daemon learns, but falls behind
     interval: 1m

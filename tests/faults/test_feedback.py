@@ -2,6 +2,7 @@
 
 import signal
 from contextlib import closing, suppress
+from random import Random
 
 import httpx
 import orjson
@@ -18,8 +19,9 @@ FIRST, LATER = messages(100), messages(240, first=100)
 POINTS = {
     "before-append": ("daemon.ingest.intake:Intake.append", "before"),
     "after-append": ("daemon.ingest.intake:Intake.append", "after"),
-    "mid-join": ("daemon.feedback.late:Late.label", "after", 150),
-    "mid-checkpoint": ("daemon.feedback.ledger:Ledger.store", "after", 2),
+    "mid-join": ("daemon.feedback.joiner:Joiner.relabel", "after", 150),
+    "pages-ahead": ("daemon.shards.shard:Shard.save", "before"),
+    "mid-checkpoint": ("daemon.feedback.cleaner:Cleaner.checkpointed", "before", 2),
 }
 
 
@@ -42,7 +44,11 @@ def command(daemon, *words):
 
 
 @pytest.mark.parametrize(
-    "point", [pytest.param(e, marks=[] if e == "mid-join" else pytest.mark.chaos) for e in POINTS]
+    "point",
+    [
+        pytest.param(e, marks=[] if e in ("mid-join", "pages-ahead") else pytest.mark.chaos)
+        for e in POINTS
+    ],
 )
 def test_a_kill_loses_no_reply_and_doubles_no_late_label(reader, point, broker, topic):
     output = reader.settings["prediction_topic"] = unique("replies")
@@ -83,7 +89,7 @@ def test_control_survives_a_kill_between_its_entry_and_its_checkpoint(
     settle([reader.start()], 100)
     order_and_die("_freeze", "freeze", "default")
     produce(broker, topic, LATER)
-    until(lambda: len(reader.get("/v1/dead-letters")) == 240)
+    until(lambda: reader.get("/v1/report")["held"] == 240)
     assert command(reader, "resume", "default") == 0
     assert main(["dead-letters", "resend", "--url", reader.url]) == 0
     assert settle([reader], 340) == {"default": outcome(taught(FIRST + LATER))}
@@ -142,12 +148,53 @@ def test_labels_held_in_a_freeze_survive_kills_as_they_are_stored_and_released(
     reader.http.post("/v1/freeze")
     reader.stop()
     produce(broker, topic, records[100:])
-    reader.start(("signal_at", "daemon.feedback.held:Held.store", "after")).wait()
-    reader.start(("signal_at", "daemon.shards.teacher:Teacher.release", "after")).ready()
-    until(lambda: reader.get("/v1/report").get("held") == 795, explain=reader.log)
+    reader.start(("signal_at", "daemon.shards.shard:Shard.save", "after")).wait()
+    reader.start(("signal_at", "daemon.shards.teacher:Teacher.carry_out", "after")).ready()
+    until(lambda: reader.get("/v1/report").get("held") == 800, explain=reader.log)
     reader.http.post("/v1/resume")
     with suppress(httpx.TransportError):
         reader.http.post("/v1/dead-letters/resend", json={"ids": None})
     reader.wait()
     reader.start().ready().http.post("/v1/dead-letters/resend", json={"ids": None})
     assert_exactly_once([reader], records)
+
+
+def test_a_label_topic_gives_labels_alone_and_any_daemon_of_a_group_says_if_they_are_known(
+    fleet, broker
+):
+    topic = broker.create_topic(unique("labels"))
+    daemons = [each.start() for each in fleet.group(2, broker, label_topic=topic)]
+    balanced(daemons)
+    big = LATER[-1] | {"text": Random(0).randbytes(700_000).hex()}  # Its page has two pieces.
+    later = [*LATER[:-1], big]
+    answers = daemons[0].http.post("/v1/predict", json=asked(later)).json()
+    for daemon, mine in zip(daemons, (later[:5], later[5:10]), strict=True):
+        answer = daemon.http.post("/v1/label", json=[*labels(mine), {"id": "x", "label": "a"}])
+        assert [each["known"] for each in answer.json()["labels"]] == [True] * 5 + [False]
+    idle, owner = sorted(daemons, key=lambda each: each.learned())
+    until(lambda: idle.get("/v1/feedback")["late"]["matched"] == 10)
+    owner.kill()
+    produce(broker, topic, [each | {"text": "a reviewer's note"} for each in later])
+    assert settle([idle], 240) == {"default": outcome(teach(taught([]), later, answers))}
+
+
+@pytest.mark.parametrize("point", ["orders:Orders.erase", "journals:Journals.overwrite"])
+@pytest.mark.chaos
+def test_an_erasure_survives_a_kill(reader, point):
+    reader.start(("signal_at", f"daemon.feedback.{point}", "after")).ready()
+    reader.http.post("/v1/predict", json=asked(LATER))
+    with suppress(httpx.TransportError):
+        reader.http.post("/v1/erase?id=m101")
+    reader.wait()
+    answer = reader.start().ready().http.post("/v1/label", json=labels(LATER[:3])).json()
+    assert [each["known"] for each in answer["labels"]] == [True, False, True]
+
+
+@pytest.mark.chaos
+def test_implied_labels_are_learned_once_through_a_kill(reader):
+    answers = reader.start().ready().http.post("/v1/predict", json=asked(LATER)).json()
+    reader.stop()
+    reader.settings |= {"implied_after_hours": 0.0001, "implied_label": "ham"}
+    killed(reader, "daemon.feedback.joiner:Joiner.relabel", "after", 100)
+    expected = teach(taught([]), [each | {"label": "ham"} for each in LATER], answers)
+    assert settle([reader.start()], 240) == {"default": outcome(expected)}

@@ -1,6 +1,13 @@
 """Writes docs/reference.md from the settings and the metrics. `make reference` runs it."""
 
-from billhook.daemon.metrics import OUTCOMES, TENANT_COUNTERS, TENANT_GAUGES, Metrics
+from billhook.daemon.metrics import (
+    FEEDBACK_COUNTERS,
+    FEEDBACK_GAUGES,
+    OUTCOMES,
+    TENANT_COUNTERS,
+    TENANT_GAUGES,
+    Metrics,
+)
 from billhook.daemon.settings import all_settings
 from tests.programs import ROOT
 
@@ -39,7 +46,10 @@ def setting_row(setting):
 
 def metric_row(family):
     labels = {name for sample in family.samples for name in sample.labels} - {"le"}
-    if family.name.removeprefix("billhook_") in TENANT_GAUGES | TENANT_COUNTERS:
+    if (
+        family.name.removeprefix("billhook_")
+        in TENANT_GAUGES | TENANT_COUNTERS | FEEDBACK_GAUGES | FEEDBACK_COUNTERS
+    ):
         labels = {"tenant"}
     name = family.name + ("_total" if family.type == "counter" else "")
     meaning = family.documentation + (f": {code(OUTCOMES)}" if "outcome" in labels else "")

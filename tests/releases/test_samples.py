@@ -70,7 +70,7 @@ def test_a_killed_daemons_state_opens_whole(opened):
     client, expected = opened
     for name, report in expected["reports"].items():
         found = client.report(name)
-        for field in ("version", "frozen", "scored", "late", "held"):
+        for field in ("version", "frozen", "scored", "late"):
             assert found[field] == report[field], (name, field)
         answers = client.predict([point | {"tenant": name} for point in POINTS])
         assert_alike(
@@ -81,6 +81,7 @@ def test_a_killed_daemons_state_opens_whole(opened):
         )
         exported = Classifier.from_bytes(client.get(f"/v1/export?tenant={name}").content)
         assert client.outcome()[name][1] == exported.digest()
+    assert client.report("t1")["held"] == 10  # Three of them were dead letters.
     letters = client.get("/v1/dead-letters").json()
     assert b"{oops" in [b64decode(each["payload"]) for each in letters]
 

@@ -50,7 +50,7 @@ def open_table(source: Source) -> CsvTable:
 
 def table_objects(table: CsvTable, source: Source) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each row with its line. Cells stay strings; the model reads the numbers in them."""
-    verbatim = {source.layout.label, source.layout.id, source.layout.tenant}
+    verbatim = {source.layout.label, source.layout.id, source.layout.tenant, source.layout.mailbox}
     features = [at for name, at in table.columns.items() if name not in verbatim]
     mark = DECIMAL_MARKS[source.options.decimal]
     rows = without_units(_rows(table, source), features)

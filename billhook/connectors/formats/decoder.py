@@ -10,15 +10,15 @@ from typing import Any
 
 from billhook.connectors.formats.schema_registry import Registry, RegistryUnavailable, is_framed
 from billhook.connectors.json_text import array_elements, likely_pieces, parse_record
-from billhook.connectors.mail.features import mail_features
-from billhook.connectors.mail.mime import MAIL_TYPE
+from billhook.connectors.mail import MAIL_TYPE
+from billhook.connectors.mail.features import read_mail
 from billhook.connectors.records import JSON_TYPE, Deleted, Layout, Record, read_record
 from billhook.errors import BadRecord
 
 __all__ = ["Decoded", "Decoder", "Envelope", "RegistryUnavailable", "envelope_of"]
 
 MAX_MESSAGE_RECORDS = 100_000
-ENVELOPE_FIELDS = ("label", "id", "tenant")
+ENVELOPE_FIELDS = ("label", "id", "tenant", "mailbox")
 CONTENT_TYPE = "content-type"
 
 _LINE = re.compile(rb"\S.*")
@@ -26,7 +26,7 @@ _OBJECT_LINE = re.compile(rb"^\{.*\}[ \t\r]*$", re.MULTILINE)
 
 
 Envelope = dict[str, Any]
-"""The label, id and tenant that travel beside a raw mail message."""
+"""The label, id, tenant and mailbox that travel beside a raw mail message."""
 
 
 def envelope_of(content_type: str, given: Mapping[str, Any]) -> Envelope | None:
@@ -98,9 +98,10 @@ class Decoder:
         try:
             given = {k: v.decode() if isinstance(v, bytes) else v for k, v in envelope.items()}
         except UnicodeDecodeError:
-            raise BadRecord("the label, id or tenant is not valid UTF-8") from None
-        features = mail_features(payload, self._layout.mail_headers)
-        record = read_record(features | given, Layout())
+            raise BadRecord("the label, id, tenant or mailbox is not valid UTF-8") from None
+        mail = read_mail(payload, self._layout.mail_headers, is_report="label" in given)
+        record = read_record(mail.features | given, Layout())
+        record = record._replace(id=record.id or mail.id, content_id=mail.id)
         return Decoded([(0, record)], [], 0, True, {0: payload}, MAIL_TYPE)
 
     def _as_json(self, payload: bytes) -> bytes:

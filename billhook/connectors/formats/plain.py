@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from billhook.connectors.json_text import MAX_RECORD_BYTES
-from billhook.connectors.records import Layout, id_of, is_empty, tenant_of, weight_of
+from billhook.connectors.records import Layout, id_of, is_empty, mailbox_of, tenant_of, weight_of
 from billhook.core.data.labels import Label, check_label
 from billhook.core.data.limits import MAX_DEPTH, MAX_FIELDS, check_features
 
@@ -28,12 +28,13 @@ class Reserved(NamedTuple):
     labels: list[Label]
     ids: list[str | None]
     weights: list[float]
+    mailboxes: list[str | None]
 
 
 def read_plain(texts: Sequence[Any], layout: Layout) -> Reserved | None:
     """
     >>> read_plain([b'{"x": 1, "label": "a", "id": 7}'], Layout())
-    Reserved(tenants=['default'], labels=['a'], ids=['7'], weights=[1.0])
+    Reserved(tenants=['default'], labels=['a'], ids=['7'], weights=[1.0], mailboxes=[None])
     >>> read_plain([b'{"x": NaN, "label": "a"}'], Layout()) is None
     True
     """
@@ -53,6 +54,7 @@ def _read(texts: Sequence[bytes], layout: Layout) -> Reserved | None:
     tenants = _column(records, layout.tenant, tenant_of)
     weights = _column(records, layout.sample_weight, weight_of)
     ids = _column(records, layout.id, id_of)
+    mailboxes = _column(records, layout.mailbox, mailbox_of)
     if any(ids) and any(map(is_empty, records)):
         return None
     # A value takes two bytes at least, and a level of nesting takes a bracket.
@@ -62,7 +64,7 @@ def _read(texts: Sequence[bytes], layout: Layout) -> Reserved | None:
             return None
         for record in records:
             check_features(record)
-    return Reserved(tenants, labels, ids, weights)
+    return Reserved(tenants, labels, ids, weights, mailboxes)
 
 
 def _brackets(text: bytes) -> int:

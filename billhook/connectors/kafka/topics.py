@@ -19,6 +19,7 @@ REQUIRED = {
     "log": {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"},
     "state": _COMPACTED,
     "blobs": _COMPACTED,
+    "records": _COMPACTED,
 }
 # A broker frees space only in closed segments.
 _SEGMENTS = {"segment.bytes": str(8 * 2**20), "segment.ms": str(3600 * 1000)}
@@ -33,6 +34,8 @@ class Internal(NamedTuple):
     state: str
     """Small records that every daemon follows: where blobs are, input positions and claims."""
     blobs: str
+    records: str
+    """The pages of kept records and of labels that wait or are held."""
     described: dict[str, Topic]
 
     @property
@@ -66,7 +69,8 @@ def open_topics(cluster: Cluster, group: str, shards: int, accept_loss: bool) ->
         shards = next(iter(present.values())).partitions
         if not accept_loss and _has_data(cluster, present):
             # Another daemon may have created and used the others since the first look.
-            for name in required.keys() - cluster.describe(required).keys():
+            # State of format 1 has no topic for records. A learner notices any that are missing.
+            for name in required.keys() - cluster.describe(required).keys() - {f"{group}-records"}:
                 raise Lost(f"topic {name!r} was deleted", "use a new group, or --accept-loss")
     specs = {
         name: {"num_partitions": shards, "configs": settings | _SEGMENTS}
@@ -76,8 +80,8 @@ def open_topics(cluster: Cluster, group: str, shards: int, accept_loss: bool) ->
     if len({topic.partitions for topic in described.values()}) > 1:
         raise ConfigError(f"topics {', '.join(required)} must have the same number of partitions")
     _check_settings(cluster, required)
-    log, state, blobs = required
-    return Internal(log, state, blobs, described)
+    log, state, blobs, records = required
+    return Internal(log, state, blobs, records, described)
 
 
 def _has_data(cluster: Cluster, topics: Mapping[str, Topic]) -> bool:

@@ -1,4 +1,4 @@
-"""A backup is a copy of the state's database at one instant: log, checkpoints and positions."""
+"""A backup is one database with all that a folder held at one instant."""
 
 import os
 import shutil
@@ -9,7 +9,8 @@ from pathlib import Path
 
 from billhook.connectors.state.checkpoints import read_blob, restore
 from billhook.connectors.state.log import Entry
-from billhook.connectors.state.sqlite import DATABASE, Database, SqliteBlobs, lock_folder
+from billhook.connectors.state.pages import PAGES_SCHEMA, PAGES_TABLES
+from billhook.connectors.state.sqlite import DATABASE, PAGES, Database, SqliteBlobs, lock_folder
 from billhook.errors import BillhookError, ConfigError, Lost, Unavailable
 
 
@@ -35,18 +36,41 @@ def back_up(folder: Path, path: Path) -> None:
         raise ConfigError("a backup must go outside the state folder")
     with replacing(path) as draft, closing(Database(folder / DATABASE)) as database:
         database.rows("VACUUM INTO ?", str(draft))
+        # Second, because pages are written before the checkpoint that counts on them.
+        if (folder / PAGES).is_file():
+            _copy_pages(folder / PAGES, draft)
         _verify(draft, f"the state in {folder}")
+
+
+def _copy_pages(source: Path, target: Path) -> None:
+    with closing(Database(target)) as database, database.transaction() as connection:
+        connection.executescript(PAGES_SCHEMA)
+        connection.execute("ATTACH ? AS source", (str(source),))
+        for table in PAGES_TABLES:
+            connection.execute(f"INSERT INTO main.{table} SELECT * FROM source.{table}")
+
+
+def _split_pages(draft: Path, path: Path) -> None:
+    """Move a backup's pages into a file of their own."""
+    with closing(Database(draft)) as database:
+        if database.rows("SELECT 1 FROM sqlite_master WHERE name = 'pages'"):
+            with replacing(path) as pages:
+                _copy_pages(draft, pages)
+            for table in PAGES_TABLES:
+                database.rows(f"DROP TABLE {table}")
+            database.rows("VACUUM")
 
 
 def restore_backup(path: Path, folder: Path) -> None:
     if not os.access(path, os.R_OK) or not path.is_file():
         raise BillhookError(f"cannot read {path}")
     with lock_folder(folder):
-        if any(folder.glob(f"{DATABASE}*")):
+        if any(folder.glob("*.sqlite*")):
             raise ConfigError(f"state={str(folder)!r} already holds state; move it away first")
         with replacing(folder / DATABASE) as draft:
             shutil.copyfile(path, draft)
             _verify(draft, str(path))
+            _split_pages(draft, folder / PAGES)
 
 
 def _verify(path: Path, what: str) -> None:

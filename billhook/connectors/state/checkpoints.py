@@ -7,6 +7,7 @@ older, so a damaged checkpoint costs a replay.
 
 import hashlib
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -23,6 +24,30 @@ WRITE_BYTES = 16 * 2**20
 log = logging.getLogger("billhook")
 
 
+class Lineage(NamedTuple):
+    """Which of a tenant's numbered labels a model has learned."""
+
+    end: int = 0
+    """The number after the last that it was given."""
+    undone: tuple[tuple[int, int], ...] = ()
+    """Ranges of earlier ones that a rollback or an import took away."""
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> "Lineage":
+        return cls(fields[0], tuple(map(tuple, fields[1])))
+
+    def lacks(self, number: int) -> bool:
+        return any(first <= number < stop for first, stop in self.undone)
+
+    def resumed_at(self, end: int) -> "Lineage":
+        """Return the lineage of this model once it replaces one that had got to `end`."""
+        return Lineage(end, (*self.undone, (self.end, end)))
+
+
+BEFORE_ALL = -(2**62)
+"""Below every label's number. Labels from format 1 are numbered this plus their time."""
+
+
 class Version(NamedTuple):
     """A model that a tenant can be rolled back to."""
 
@@ -30,6 +55,10 @@ class Version(NamedTuple):
     learned: int
     timestamp_ms: int
     blob: str
+    error: float | None = None
+    lineage: Lineage = Lineage()
+    kept_for: tuple[str, ...] = ()
+    """What came after it that makes it worth keeping."""
 
 
 class Stored(NamedTuple):
@@ -43,11 +72,16 @@ class Stored(NamedTuple):
     """Oldest first. The last is the model itself."""
     frozen: bool = False
     rolled_back_at: tuple[int, ...] = ()
+    trends: Mapping[str, Any] = {}
+    """How its labels and errors have been going, as the daemon notes it."""
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> "Stored":
         stored = cls(*fields)
-        versions = tuple(Version(*each) for each in stored.versions)
+        versions = tuple(
+            Version._make([*head, Lineage.from_json(lineage), tuple(kept_for)])
+            for *head, lineage, kept_for in fields[4]
+        )
         return stored._replace(versions=versions, rolled_back_at=tuple(stored.rolled_back_at))
 
 
@@ -59,8 +93,8 @@ class Checkpoint:
     tenants: dict[str, Stored] = field(default_factory=dict)
     parts: dict[str, str] = field(default_factory=dict)
     """The blobs that hold the rest of the shard's state, by what they hold."""
-    late: dict[str, dict[str, int]] = field(default_factory=dict)
-    """Each tenant's counts of kept records and late labels."""
+    late: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """Each tenant's counts of kept records and labels, for the daemons that do not own it."""
     purge_at_ms: int = 0
     """When to checkpoint again even if idle, so that the older one and its log go; 0 for never."""
     head: str = ""
@@ -85,6 +119,8 @@ def read_blob(blobs: Blobs, name: str, what: str) -> bytes:
 def _upgrade_1(head: dict[str, Any]) -> None:
     for stored in head["tenants"].values():
         stored[3] = ""  # The digest was of the model's bytes in format 1.
+        for version in stored[4]:
+            version += None, [BEFORE_ALL + version[2], []], []
 
 
 _MIGRATIONS = {1: _upgrade_1}
@@ -169,7 +205,7 @@ class CheckpointWriter:
         position: int,
         tenants: dict[str, Stored],
         parts: dict[str, str],
-        late: dict[str, dict[str, int]],
+        late: Mapping[str, Mapping[str, int]],
         purge_at_ms: int,
     ) -> Checkpoint:
         sequence, log_id = self._previous.sequence + 1, self._claim.log_id

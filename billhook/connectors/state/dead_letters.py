@@ -2,16 +2,14 @@
 
 import threading
 from base64 import b64decode, b64encode
-from bisect import bisect
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate, islice, takewhile
+from collections.abc import Iterable, Mapping
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 import orjson
 
 MAX_BYTES = 16 * 2**20
 """Of payloads in one shard."""
-FROZEN = "the tenant is frozen; resume it, then send the record again"
 
 
 class Letter(NamedTuple):
@@ -29,7 +27,7 @@ class Letter(NamedTuple):
     tenant: str = ""
     """Empty if the record could not be read."""
     headers: Mapping[str, bytes] = {}
-    """Those that say how to read the payload: its content type, and mail's label, id and tenant."""
+    """Those that say how to read the payload: its content type and route, and mail's envelope."""
 
     def to_json(self) -> dict[str, Any]:
         headers = {name: b64encode(value).decode() for name, value in self.headers.items()}
@@ -42,11 +40,7 @@ class Letter(NamedTuple):
 
 
 class Letters:
-    """A shard's latest dead letters.
-
-    One that waits to be forwarded is never pushed out. With nowhere to forward to, neither is a
-    frozen tenant's label, and those may take half the room.
-    """
+    """A shard's latest dead letters. One that waits to be forwarded is never pushed out."""
 
     def __init__(self, limit: int, forwarding: bool, blob: bytes | None = None) -> None:
         self.changes = 0
@@ -56,19 +50,6 @@ class Letters:
         self._kept = {each["id"]: Letter.from_json(each) for each in stored["letters"]}
         self._unsent = dict.fromkeys(stored["unsent"] if forwarding else ())
         self._bytes = sum(len(letter.payload) for letter in self._kept.values())
-        self._pinned = {k: len(e.payload) for k, e in self._kept.items() if self._is_pinned(e)}
-
-    def _is_pinned(self, letter: Letter) -> bool:
-        return letter.reason == FROZEN and not self._forwarding
-
-    def room_for(self, frozen: Sequence[Letter]) -> int:
-        """Return how many of a frozen tenant's letters, from the first, can be kept safely."""
-        if self._forwarding:
-            return len(frozen)
-        with self._lock:
-            places = max(0, self._limit // 2 - len(self._pinned))
-            free_bytes = MAX_BYTES // 2 - sum(self._pinned.values())
-        return bisect([*accumulate(len(each.payload) for each in frozen[:places])], free_bytes)
 
     def __len__(self) -> int:
         return len(self._kept)
@@ -79,8 +60,6 @@ class Letters:
                 self._kept[letter.id] = letter
                 self._bytes += len(letter.payload)
                 self.changes += 1
-                if self._is_pinned(letter):
-                    self._pinned[letter.id] = len(letter.payload)
                 if self._forwarding:
                     self._unsent[letter.id] = None
             self._shrink()
@@ -123,13 +102,11 @@ class Letters:
         for letter_id in list(self._kept) if self._overfull() else ():
             if letter_id in self._unsent or not self._overfull():
                 break
-            if letter_id not in self._pinned:
-                self._remove(letter_id)
+            self._remove(letter_id)
 
     def _remove(self, letter_id: str) -> None:
         self._bytes -= len(self._kept.pop(letter_id).payload)
         self._unsent.pop(letter_id, None)
-        self._pinned.pop(letter_id, None)
         self.changes += 1
 
     def to_bytes(self) -> bytes:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from billhook.errors import Lost, NewerState
 
-FORMAT = 1
+FORMAT = 2
 
 # An entry is a CRC-32 of the rest, this header, the kind, the token and the body.
 _CHECKSUM = struct.Struct(">I")
@@ -26,10 +26,13 @@ class Entry(NamedTuple):
     body: bytes
     token: bytes = b""
     """Of the entries in one shard that share a token, only the first counts."""
+    version: int = FORMAT
+    """The format that the body is in."""
 
     def to_bytes(self) -> bytes:
         kind = self.kind.encode()
-        header = _HEADER.pack(FORMAT, self.timestamp_ms, self.records, len(kind), len(self.token))
+        sizes = len(kind), len(self.token)
+        header = _HEADER.pack(self.version, self.timestamp_ms, self.records, *sizes)
         rest = b"".join((header, kind, self.token, self.body))
         return _CHECKSUM.pack(zlib.crc32(rest)) + rest
 
@@ -37,7 +40,7 @@ class Entry(NamedTuple):
     def from_bytes(cls, data: bytes) -> "Entry":
         """
         >>> Entry.from_bytes(Entry("labels", 5, 0, b"[]").to_bytes())
-        Entry(kind='labels', timestamp_ms=5, records=0, body=b'[]', token=b'')
+        Entry(kind='labels', timestamp_ms=5, records=0, body=b'[]', token=b'', version=2)
         """
         checksum, rest = data[: _CHECKSUM.size], data[_CHECKSUM.size :]
         if len(rest) < _HEADER.size or checksum != _CHECKSUM.pack(zlib.crc32(rest)):
@@ -48,7 +51,7 @@ class Entry(NamedTuple):
         token_at = _HEADER.size + kind_size
         body_at = token_at + token_size
         kind = rest[_HEADER.size : token_at].decode()
-        return cls(kind, timestamp_ms, records, rest[body_at:], rest[token_at:body_at])
+        return cls(kind, timestamp_ms, records, rest[body_at:], rest[token_at:body_at], version)
 
 
 class Stretch(NamedTuple):

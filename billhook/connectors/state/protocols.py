@@ -1,7 +1,7 @@
 """What the daemon needs from wherever its state lives. SQLite and Kafka both provide it.
 
 The state is cut into shards. Each has a log, which any daemon may append to, and a set of named
-blobs, which only the holder of its claim may write.
+blobs and pages, which only the holder of its claim may write.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -12,6 +12,8 @@ from kafka import TopicPartition
 from billhook.connectors.kafka.positions import Output, Positions, Share
 from billhook.connectors.state.backlog import Backlog
 from billhook.connectors.state.log import Entry, Stretch
+from billhook.connectors.state.pages import Pages
+from billhook.connectors.state.receipts import Receipt, Receipts
 
 
 class Advance(NamedTuple):
@@ -33,6 +35,8 @@ class Claim(Protocol):
     log_id: str
     """Tells the log from a later one in the same place."""
 
+    pages: Pages
+
     def first_position(self) -> int:
         """Where the log now starts."""
 
@@ -41,6 +45,9 @@ class Claim(Protocol):
 
     def write(self, put: Mapping[str, bytes], drop: Collection[str] = ()) -> None:
         """Change the shard's blobs, all or none. Readers see `put` in its order."""
+
+    def announce(self, receipts: Sequence[Receipt]) -> None:
+        """Pass receipts on to the other daemons, if there can be any."""
 
     def trim(self, position: int) -> None:
         """Forget the entries before `position`."""
@@ -53,6 +60,7 @@ class Claim(Protocol):
 
 class State(Protocol):
     backlog: Backlog
+    receipts: Receipts
 
     def start(self) -> None: ...
 

@@ -1,4 +1,7 @@
-"""State in one folder: a single shard, whose log, blobs and input positions share a database."""
+"""State in one folder: a single shard, whose log, blobs and input positions share a database.
+
+Its pages are in a second one, so that writing them never holds up the log.
+"""
 
 import fcntl
 import sqlite3
@@ -14,11 +17,13 @@ from kafka import TopicPartition
 from billhook.connectors.kafka.positions import Position, Share
 from billhook.connectors.state.backlog import Backlog
 from billhook.connectors.state.log import Entry, Stretch
+from billhook.connectors.state.pages import Pages, empty_wal
 from billhook.connectors.state.protocols import Advance
+from billhook.connectors.state.receipts import Receipt, Receipts
 from billhook.errors import ConfigError, Lost, NewerState, Unavailable
 
-FORMAT = 1
-DATABASE = "state.sqlite"
+FORMAT = 2
+DATABASE, PAGES = "state.sqlite", "records.sqlite"
 STRETCH_RECORDS = 10_000
 STRETCH_BYTES = 8 * 2**20
 WAIT_S = 0.2
@@ -114,7 +119,10 @@ class SqliteBlobs:
 class SqliteClaim:
     log_id = ""
 
-    def __init__(self, reader: Database, writer: Database, appended: threading.Event) -> None:
+    def __init__(
+        self, reader: Database, writer: Database, appended: threading.Event, pages: Pages
+    ) -> None:
+        self.pages = pages
         self._reader, self._writer, self._appended = reader, writer, appended
 
     def first_position(self) -> int:
@@ -153,22 +161,22 @@ class SqliteClaim:
     def trim(self, position: int) -> None:
         self._writer.rows("DELETE FROM log WHERE position < ?", position)
 
+    def announce(self, receipts: Sequence[Receipt]) -> None:
+        """A folder has only one daemon."""
+
     def wipe(self) -> None:
-        """Empty the write-ahead file. A backup in progress is not waited for."""
+        self.pages.wipe()
         with self._reader.transaction(), self._writer.transaction() as connection:
-            connection.execute("PRAGMA busy_timeout = 0")
-            try:
-                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-            finally:
-                connection.execute(f"PRAGMA busy_timeout = {BUSY_S * 1000}")
+            empty_wal(connection)
 
     def close(self) -> None:
         """The folder's lock is the claim, and it lasts as long as the state is open."""
+        self.pages.close()
 
 
 class SqliteState:
     def __init__(self, folder: Path) -> None:
-        self.backlog = Backlog()
+        self.backlog, self.receipts, self._folder = Backlog(), Receipts(), folder
         self._lock = lock_folder(folder)
         self._appended = threading.Event()
         self._failure = ("", -UNREADY_S)
@@ -186,6 +194,8 @@ class SqliteState:
         if version == 0:
             with self._writer.transaction() as connection:
                 connection.executescript(_SCHEMA)
+        elif version < FORMAT:  # The tables are the same. This keeps an earlier release out.
+            self._writer.rows(f"PRAGMA user_version = {FORMAT}")
         for row in self._reader.rows("SELECT position, records, length(entry) FROM log ORDER BY 1"):
             self.backlog.add(0, *row)
 
@@ -203,7 +213,7 @@ class SqliteState:
         return frozenset({0})
 
     def claim(self, shard: int) -> SqliteClaim:
-        return SqliteClaim(self._reader, self._writer, self._appended)
+        return SqliteClaim(self._reader, self._writer, self._appended, Pages(self._folder / PAGES))
 
     def blobs(self, shard: int) -> SqliteBlobs:
         return SqliteBlobs(self._reader)

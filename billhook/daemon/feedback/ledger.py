@@ -1,87 +1,138 @@
-"""Values by tenant and id, oldest first, in segments. A checkpoint writes those that changed."""
+"""What a shard keeps of each tenant's records and labels: three journals, and counts."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import orjson
 
-SEGMENT_BYTES = 256 * 1024
-OVERHEAD_BYTES = 400
-"""About what an item takes in memory beyond its line."""
+from billhook.daemon.context import Context
+from billhook.daemon.feedback.fields import FieldProfile
+from billhook.daemon.feedback.journals import Journal, Journals
+from billhook.daemon.feedback.kept import Kept
+from billhook.daemon.log.rows import CONTENT_ID, ID, TENANT, Row
 
-Key = tuple[str, str]
+_JOURNALS = ("records", "waiting", "held")
+
+SPARE_LEDGERS = 10_000
+"""Beyond `max_tenants`, for names that have had predictions or labels but have no model."""
 
 
+@dataclass
 class Ledger:
-    """An item is a line: JSON of its tenant, id and time, a tab, and JSON of its value."""
+    records: Journal
+    """Entries of `Kept`, by id and by mailbox."""
+    waiting: Journal
+    """The rows of labels whose records have not come, by id."""
+    held: Journal
+    """A frozen tenant's labelled rows, each with a copy of its record."""
+    profile: FieldProfile = field(default_factory=FieldProfile)
+    counts: Counter[str] = field(default_factory=Counter)
+    implied_to: int = 0
+    """The records before this entry have had their time to be labelled."""
+    has_taught: bool = False
 
-    def __init__(self, name: str, parts: Iterable[str], read: Callable[[str], Any]) -> None:
-        self.bytes = 0
-        self._prefix = f"{name}/"
-        self._segments: dict[int, dict[Key, bytes]] = {}
-        self._where: dict[Key, int] = {}
-        self._changed: set[int] = set()
-        self._open, self._open_bytes = 0, 0
-        mine = (part.removeprefix(self._prefix) for part in parts if part.startswith(self._prefix))
-        for self._open in sorted(map(int, mine)):
-            self._open_bytes = 0
-            for line in read(f"{self._prefix}{self._open}").split(b"\n"):
-                tenant, record_id, _ = _header(line)
-                self._add((tenant, record_id), line)
+    @property
+    def journals(self) -> tuple[Journal, Journal, Journal]:
+        return self.records, self.waiting, self.held
 
-    def __contains__(self, key: Key) -> bool:
-        return key in self._where
+    def figures(self) -> dict[str, int]:
+        sizes = {"kept_bytes": self.records.size, "waiting_bytes": self.waiting.size}
+        return {name: value for name, value in (dict(self.counts) | sizes).items() if value}
 
-    def keys(self) -> list[Key]:
-        return list(self._where)
 
-    def get(self, key: Key) -> Any:
-        if key not in self._where:
+class Ledgers(dict[str, Ledger]):
+    """By tenant. Any thread may read the figures; all else is for the learner."""
+
+    def __init__(self, blob: bytes | None, journals: Journals, context: Context) -> None:
+        stored: Any = orjson.loads(blob) if blob else {"next_journal": 0, "ledgers": {}}
+        super().__init__((name, _from_json(each)) for name, each in stored["ledgers"].items())
+        self.journals, self.next_journal = journals, stored["next_journal"]
+        self._limit, self._metrics = context.settings.max_tenants + SPARE_LEDGERS, context.metrics
+
+    def to_bytes(self) -> bytes:
+        ledgers = {name: _to_json(each) for name, each in self.items()}
+        return orjson.dumps({"next_journal": self.next_journal, "ledgers": ledgers})
+
+    def __missing__(self, tenant: str) -> Ledger:
+        if len(self) >= self._limit:
+            oldest = next((name for name, each in self.items() if not each.has_taught), None)
+            if oldest is not None:
+                self._metrics.count("evicted", self.pop(oldest).counts["kept"])
+        first, self.next_journal = self.next_journal, self.next_journal + 3
+        self[tenant] = Ledger(Journal(first), Journal(first + 1), Journal(first + 2))
+        return self[tenant]
+
+    def count(self, ledger: Ledger, outcome: str, number: int = 1) -> None:
+        """Count something that has happened, for the tenant and for the daemon."""
+        ledger.counts[outcome] += number
+        self._metrics.count(outcome, number)
+
+    def look_up(self, rows: Iterable[Row]) -> None:
+        """Find the ids of many rows at once."""
+        self.journals.look_up(
+            (journal, row[CONTENT_ID] or row[ID])
+            for row in rows
+            if row[ID] is not None
+            for ledger in [self[row[TENANT]]]
+            for journal in (ledger.records, ledger.waiting)[: 1 + bool(ledger.waiting)]
+        )
+
+    def find(self, ledger: Ledger, record_id: str) -> Kept | None:
+        """Return the record that has this id now, with its features, unless it has gone."""
+        read, records = self.journals.read, ledger.records
+        if not (entry := read(records, self.journals.latest(records, record_id))):
             return None
-        return orjson.loads(self._segments[self._where[key]][key].partition(b"\t")[2])
+        kept = Kept.from_json(entry)
+        if kept.id != record_id:  # It is mail, which was given this id beside its own.
+            return self.find(ledger, kept.id)
+        if kept.features or not (source := read(records, kept.features_at)):
+            return kept if kept.features else None
+        return kept._replace(features=Kept.from_json(source).features)
 
-    def put(self, key: Key, timestamp_ms: int, value: Any) -> None:
-        """Add an item as the newest, in place of any with its key."""
-        self.remove(key)
-        if self._open_bytes >= SEGMENT_BYTES:
-            self._open, self._open_bytes = self._open + 1, 0
-        self._add(key, orjson.dumps([*key, timestamp_ms]) + b"\t" + orjson.dumps(value))
-        self._changed.add(self._open)
+    def has_known(self, ledger: Ledger, record_id: str) -> bool:
+        return self.journals.latest(ledger.records, record_id) is not None
 
-    def _add(self, key: Key, line: bytes) -> None:
-        self._segments.setdefault(self._open, {})[key] = line
-        self._where[key] = self._open
-        self._open_bytes += len(line)
-        self.bytes += len(line) + OVERHEAD_BYTES
+    def keep(self, ledger: Ledger, kept: Kept, timestamp_ms: int, *names: str | None) -> None:
+        """Append a record's new state, which can also be found by the further `names`."""
+        if kept.features_at != ledger.records.end:
+            kept = kept._replace(features={})
+        self.journals.append(ledger.records, kept, {kept.id, *filter(None, names)}, timestamp_ms)
 
-    def remove(self, key: Key) -> bool:
-        if (number := self._where.pop(key, None)) is None:
-            return False
-        self.bytes -= len(self._segments[number].pop(key)) + OVERHEAD_BYTES
-        self._changed.add(number)
-        if not self._segments[number]:
-            del self._segments[number]
-        return True
-
-    def oldest(self) -> tuple[int, Key] | None:
-        for segment in self._segments.values():
-            for key, line in segment.items():
-                return _header(line)[2], key
-        return None
-
-    def store(self, parts: Mapping[str, str], put: Callable[[bytes], str]) -> dict[str, str]:
-        """Return a checkpoint's `parts`, with this ledger's brought up to date."""
-        updated = dict(parts)
-        for number in self._changed:
-            if segment := self._segments.get(number):
-                updated[f"{self._prefix}{number}"] = put(b"\n".join(segment.values()))
-            else:
-                updated.pop(f"{self._prefix}{number}", None)
-        return updated
-
-    def mark_stored(self) -> None:
-        self._changed.clear()
+    def unlabelled(self, ledger: Ledger, first: int, stop: int) -> Iterator[Kept]:
+        """Yield the records in a range of entries that still wait for their first label."""
+        self.journals.write()
+        for entries in self.journals.walk(ledger.records, first, stop):
+            found = [(number, Kept.from_json(entry)) for number, entry in entries]
+            found = [(number, kept) for number, kept in found if kept.awaits_label]
+            self.journals.look_up((ledger.records, kept.id) for _, kept in found)
+            yield from (
+                kept for at, kept in found if self.journals.latest(ledger.records, kept.id) == at
+            )
+            self.journals.write()  # Which also lets go of the names that were looked up.
 
 
-def _header(line: bytes) -> Any:
-    return orjson.loads(line[: line.index(b"\t")])
+def _to_json(ledger: Ledger) -> dict[str, Any]:
+    profile = ledger.profile
+    return (
+        vars(ledger)
+        | {
+            name: vars(journal) | {"erased": sorted(journal.erased)}
+            for name, journal in zip(_JOURNALS, ledger.journals, strict=True)
+        }
+        | {"profile": [list(profile.counts.items()), *astuple(profile)[1:]]}
+    )
+
+
+def _from_json(fields: dict[str, Any]) -> Ledger:
+    journals: dict[str, Any] = {
+        name: Journal(**fields[name] | {"erased": set(fields[name]["erased"])})
+        for name in _JOURNALS
+    }
+    counts, *rest = fields["profile"]
+    others: Any = {
+        "profile": FieldProfile(dict(counts), *rest),
+        "counts": Counter(fields["counts"]),
+    }
+    return Ledger(**fields | journals | others)

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect
 
 from billhook.daemon import operations
 from billhook.daemon.daemon import Daemon
-from billhook.daemon.http import model_routes, page, record_routes, schemas
+from billhook.daemon.http import feedback_routes, model_routes, page, record_routes, schemas
 from billhook.daemon.http.bodies import json_response
 from billhook.daemon.http.guard import Guard
 from billhook.daemon.ingest.intake import Full
@@ -34,6 +34,7 @@ def create_app(daemon: Daemon) -> FastAPI:
     model_routes.add_views(app.router, daemon)
     model_routes.add_transfers(app.router, daemon)
     model_routes.add_controls(app.router, daemon)
+    feedback_routes.add(app.router, daemon)
     _add_letters(app.router, daemon)
     _add_probes(app.router, daemon)
     page.mount(app, daemon)

@@ -7,10 +7,12 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from billhook.core.report.types import Anatomy
 from billhook.daemon import operations
 from billhook.daemon.daemon import Daemon
-from billhook.daemon.http import schemas
+from billhook.daemon.http import feedback_routes, schemas
 from billhook.daemon.http.bodies import PRIVATE, Lane, json_response
+from billhook.daemon.log import entries
 from billhook.daemon.log.entries import group_of
 from billhook.daemon.tenants.tenant import Tenant
+from billhook.daemon.tenants.trends import ONLY_MISTAKES
 
 
 def _find(daemon: Daemon, name: str) -> Tenant:
@@ -28,9 +30,8 @@ def add_views(router: APIRouter, daemon: Daemon) -> None:
             "frozen": tenant.frozen,
             "group": group_of(name),
             "rolled_back_at": tenant.rolled_back_at,
-            "late": home.late_counts(name),
-            "held": home.held.counts().get(name, 0),
-        }
+            "error_note": ONLY_MISTAKES if report.scored and report.error is None else None,
+        } | feedback_routes.counts(home.figures_of(name))
         return json_response({"tenant": name, "version": version, **vars(report), **standing})
 
     @router.get("/v1/models", response_model=list[schemas.ModelSummary])
@@ -89,12 +90,12 @@ def add_controls(router: APIRouter, daemon: Daemon) -> None:
     @router.post("/v1/freeze", **shape)
     def freeze(tenant: str = "default") -> Response:
         """Stop learning. The tenant goes on answering."""
-        return json_response(operations.set_frozen(daemon, _find(daemon, tenant).name, True))
+        return json_response(operations.order(daemon, entries.FREEZE, _find(daemon, tenant).name))
 
     @router.post("/v1/resume", **shape)
     def resume(tenant: str = "default") -> Response:
         """Learn again after a freeze."""
-        return json_response(operations.set_frozen(daemon, _find(daemon, tenant).name, False))
+        return json_response(operations.order(daemon, entries.RESUME, _find(daemon, tenant).name))
 
     @router.post("/v1/rollback", **shape)
     def roll_back(version: int, tenant: str = "default") -> Response:

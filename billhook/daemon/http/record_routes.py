@@ -2,19 +2,21 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Header, Request, Response
 
 from billhook.connectors.formats.decoder import ENVELOPE_FIELDS, Envelope, envelope_of
-from billhook.connectors.mail.mime import MAIL_TYPE
+from billhook.connectors.mail import MAIL_TYPE
+from billhook.daemon.access import Role
 from billhook.daemon.daemon import Daemon
+from billhook.daemon.feedback.outcomes import RECORD_UNKNOWN, Outcome
 from billhook.daemon.http import schemas
 from billhook.daemon.http.bodies import Lane, json_response
 from billhook.daemon.ingest.intake import Delivery, Full
 from billhook.daemon.ingest.predictions import predict, row_to_keep
-from billhook.daemon.log.rows import Row
+from billhook.daemon.log.rows import ID, ITEM, PREDICTED, READ_ONLY, Row
 from billhook.daemon.tenants.tenant import NotAtHand
 from billhook.errors import BadRecord
 
@@ -44,8 +46,22 @@ def _envelope(request: Request) -> Envelope | None:
     return envelope
 
 
+def _accepted(delivery: Delivery) -> dict[str, Any]:
+    aside = [*delivery.set_aside.items()]
+    refused = aside + [(each.item, each.reason) for each in delivery.refused]
+    rejected = [{"index": index, "reason": reason} for index, reason in sorted(refused)]
+    return {"accepted": len(delivery.rows) - len(aside), "rejected": rejected}
+
+
+def _told(row: Row, outcome: Outcome | None) -> dict[str, Any]:
+    known = outcome and outcome not in RECORD_UNKNOWN
+    return {"index": row[ITEM], "id": row[ID], "known": known, "outcome": outcome or "pending"}
+
+
 def add(router: APIRouter, daemon: Daemon) -> None:
-    writes, predictions = (Lane(n, daemon.settings.max_request_mb) for n in (WAITERS, 8))
+    writes, labels, predictions = (
+        Lane(n, daemon.settings.max_request_mb) for n in (WAITERS, WAITERS, 8)
+    )
     keepers = CapacityLimiter(WAITERS)
 
     @router.post("/v1/learn", response_model=schemas.Learned, openapi_extra=schemas.RECORDS)
@@ -53,32 +69,46 @@ def add(router: APIRouter, daemon: Daemon) -> None:
         """Log labelled records. The answer comes once the accepted ones are durable."""
 
         def work(body: bytes) -> Response:
-            batch = daemon.learn(body, idempotency_key, _envelope(request))
-            refused = sorted((each.item, each.reason) for each in batch.refused)
-            rejected = [{"index": index, "reason": reason} for index, reason in refused]
-            return json_response({"accepted": len(batch.rows), "rejected": rejected})
+            delivery = daemon.learn(body, idempotency_key, _envelope(request))
+            return json_response(_accepted(delivery))
 
         return await writes.run(request, work)
 
+    @router.post("/v1/label", response_model=schemas.Labelled, openapi_extra=schemas.RECORDS)
+    async def label(request: Request, idempotency_key: Annotated[str, Header()] = "") -> Response:
+        """Log labels for records that were sent before, and say what became of each."""
+
+        def work(body: bytes) -> Response:
+            delivery = daemon.label(body, idempotency_key, _envelope(request))
+            told = [_told(row, delivery.outcomes.get(row[ITEM])) for row in delivery.rows]
+            answer = _accepted(delivery)
+            return json_response(answer | {"labels": told})
+
+        return await labels.run(request, work)
+
     def answer(
-        envelope: Envelope | None, explain: bool, body: bytes, fetch: bool = True
+        envelope: Envelope | None, explain: bool, kind: str, body: bytes, fetch: bool = True
     ) -> Answered:
         daemon.require_kernels()
         decoded = daemon.decoder.decode(body, envelope)
         if decoded.skipped and not decoded.records and not decoded.rejected:
             raise BadRecord("the request holds no record")
         found = predict(daemon.shards, decoded, daemon.settings.serving_budget, explain, fetch)
+        for at, record in decoded.records if envelope is not None else ():
+            found[at] = found[at] | {"id": record.id}
         answers = [found[item] for item in sorted(found)]
         if decoded.single and answers[0].get("rejected"):
             raise BadRecord(answers[0]["reason"])
-        rows = (row_to_keep(each, ("http", None, at), found[at]) for at, each in decoded.records)
+        rows = (
+            row_to_keep(each, ("http", None, at), found[at], kind) for at, each in decoded.records
+        )
         return json_response(answers[0] if decoded.single else answers), list(filter(None, rows))
 
-    def answer_at_once(body: bytes) -> Answered | None:
+    def answer_at_once(kind: str, body: bytes) -> Answered | None:
         """Going to a thread and back means waiting twice more for a busy interpreter."""
         if len(body) <= SMALL_BYTES and body.startswith(b"{") and b"}\n" not in body[:-1]:
             with suppress(NotAtHand):
-                return answer(None, False, body, fetch=False)
+                return answer(None, False, kind, body, fetch=False)
         return None
 
     shape = schemas.Prediction | list[schemas.Prediction]
@@ -89,8 +119,11 @@ def add(router: APIRouter, daemon: Daemon) -> None:
         # Read here, since a declared parameter would be validated on every request.
         explain = _flag(request.query_params.get("explain", "false"))
         envelope = _envelope(request)
-        at_once = answer_at_once if envelope is None and not explain else None
-        response, rows = await predictions.run(request, partial(answer, envelope, explain), at_once)
+        kind = PREDICTED if request.auth >= Role.LEARN else READ_ONLY
+        at_once = partial(answer_at_once, kind) if envelope is None and not explain else None
+        response, rows = await predictions.run(
+            request, partial(answer, envelope, explain, kind), at_once
+        )
         if rows and keepers.statistics().tasks_waiting >= 16 * WAITERS:
             raise Full("too many predictions with an id are waiting for the log")
         if rows:

@@ -1,16 +1,19 @@
 """The shapes of requests and answers, for the OpenAPI document. No request is parsed by them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from billhook.connectors.formats.decoder import ENVELOPE_FIELDS
+from billhook.core.data.labels import Label
 from billhook.core.inspection.explain import Explanation
 from billhook.core.report.types import Report
+from billhook.daemon.feedback.outcomes import Outcome
 
 _RECORD = {
     "type": "object",
-    "description": "label, id, tenant and sample_weight are reserved; the rest are features",
+    "description": "all but label, id, tenant, mailbox and sample_weight are features",
     "examples": [{"subject": "Lunch?", "text": "Noon at the usual place", "label": "ham"}],
 }
 
@@ -29,7 +32,7 @@ RECORDS = body_of(
 ) | {
     "parameters": [
         {"name": name, "in": "query", "description": "For raw mail.", "schema": {"type": "string"}}
-        for name in ("label", "id", "tenant")
+        for name in ENVELOPE_FIELDS
     ]
 }
 _EXPLAIN = {"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}}
@@ -47,10 +50,22 @@ class Learned(BaseModel):
     rejected: list[Rejection]
 
 
+class LabelOutcome(BaseModel):
+    index: int
+    id: str
+    known: bool | None
+    outcome: Outcome | Literal["pending"]
+
+
+class Labelled(Learned):
+    labels: list[LabelOutcome]
+
+
 class Prediction(BaseModel):
     label: str | int | float | bool | None
     probabilities: dict[str, float]
     version: int
+    id: str | None = None
     reason: str | None = None
     rejected: bool = False
     explanation: Explanation | None = None
@@ -64,6 +79,7 @@ class ModelSummary(BaseModel):
     owned: bool
     frozen: bool
     group: str | None
+    error: float | None
 
 
 class LateCounts(BaseModel):
@@ -75,20 +91,39 @@ class LateCounts(BaseModel):
 
 
 @dataclass(frozen=True)
-class TenantReport(Report):
+class Feedback:
+    late: LateCounts
+    labels: dict[str, int]
+    held: int
+    evicted: int
+    kept_bytes: int
+
+
+class HeldLabel(BaseModel):
+    id: str | None
+    label: Label | None
+    mailbox: str | None
+    timestamp_ms: int
+    source: str
+    record: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TenantReport(Report, Feedback):
     tenant: str
     version: int
     frozen: bool
     group: str | None
     rolled_back_at: list[int]
-    late: LateCounts
-    held: int
+    error_note: str | None
 
 
 class VersionSummary(BaseModel):
     version: int
     learned: int
     timestamp_ms: int
+    error: float | None
+    kept_for: list[str]
 
 
 class Controlled(BaseModel):
@@ -98,6 +133,10 @@ class Controlled(BaseModel):
 
 class DeleteResult(Controlled):
     had_model: bool
+
+
+class HeldSettled(Controlled):
+    held: int
 
 
 class Readiness(BaseModel):
@@ -132,7 +171,6 @@ class Resent(BaseModel):
     failed: list[Unsent]
 
 
-class Imported(BaseModel):
-    tenant: str
+class Imported(Controlled):
     learned: int
     digest: str

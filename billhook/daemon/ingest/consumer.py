@@ -22,6 +22,7 @@ from billhook.connectors.state.protocols import Advance, State
 from billhook.connectors.worker import Worker
 from billhook.daemon.ingest.intake import STREAM_SHARE, Delivery, Intake
 from billhook.daemon.ingest.replies import Questions
+from billhook.daemon.log.rows import LABEL_ONLY
 from billhook.daemon.settings import Settings
 from billhook.daemon.shards.shards import Shards
 from billhook.errors import Unavailable
@@ -51,6 +52,7 @@ class InputConsumer:
         self._settings, self._cluster, self._state = settings, cluster, state
         self._intake, self._decoder, self._shards = intake, decoder, shards
         self._producer: KafkaProducer | None = None
+        self._label_topics = set(settings.label_topics)
         self._start = settings.start_at()
         self._logged: Positions = {}
         self._told: Positions = {}
@@ -113,7 +115,7 @@ class InputConsumer:
         """Collect messages at once if each is a plain record, and return whether they were."""
         fields = attrgetter("topic", "partition", "offset", "value", "headers")
         topics, partitions, offsets, values, headers = zip(*map(fields, run), strict=True)
-        if not values[0] or not values[0].startswith(b"{"):
+        if not (values[0] or b"").startswith(b"{") or not self._label_topics.isdisjoint(topics):
             return False
         distinct = map(known_headers, set(map(tuple, headers)))
         if any(self._decoder.envelope(each) is not None for each in distinct):
@@ -125,6 +127,9 @@ class InputConsumer:
         headers, value = known_headers(message.headers), message.value or b""
         place = _source_name(message.topic, message.partition), message.offset
         envelope = self._decoder.envelope(headers)
+        if message.topic in self._label_topics:
+            decoded = self._decoder.decode(value, envelope)
+            return self._intake.collect(delivery, decoded, *place, headers, LABEL_ONLY)
         # Trying would cost a lone record, whose run has already failed, more than it could save.
         is_chunk = envelope is None and (value.startswith(b"[") or b"}\n" in value[:-1])
         if is_chunk and self._intake.collect_plain_message(delivery, value, *place):

@@ -2,8 +2,10 @@
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count, repeat
+from queue import Empty
 from typing import Any
 
 import orjson
@@ -11,12 +13,24 @@ import orjson
 from billhook.connectors.formats.decoder import MAX_MESSAGE_RECORDS, Decoded
 from billhook.connectors.formats.plain import read_plain
 from billhook.connectors.json_text import likely_pieces
-from billhook.connectors.state.dead_letters import FROZEN, Letter
+from billhook.connectors.records import Record
+from billhook.connectors.state.dead_letters import Letter
 from billhook.connectors.state.protocols import Advance, State
+from billhook.daemon.feedback.outcomes import Outcome
 from billhook.daemon.ingest.group_commit import GroupCommit
 from billhook.daemon.log import entries
 from billhook.daemon.log.entries import Routed
-from billhook.daemon.log.rows import NO_ORIGINAL, TENANT, VERBATIM, Row, letter_for, original
+from billhook.daemon.log.rows import (
+    EXAMPLE,
+    LABEL_ONLY,
+    NO_ORIGINAL,
+    ROUTE,
+    VERBATIM,
+    Row,
+    letter_for,
+    original,
+    row_of,
+)
 from billhook.daemon.metrics import Metrics
 from billhook.daemon.settings import Settings
 from billhook.daemon.shards.shards import Shards
@@ -24,6 +38,8 @@ from billhook.errors import BillhookError, Unavailable
 
 STREAM_SHARE = 0.25
 """A source that can wait fills only this much of the backlog, which leaves room for requests."""
+RECEIPT_S = 5.0
+"""How long a request waits to hear more of its labels, behind a backlog."""
 
 
 class Full(BillhookError):
@@ -42,6 +58,10 @@ class Delivery:
     skipped: int = 0
     kept: int = 0
     """How many of the rows are predictions."""
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    """What became of the rows, by item, if that was waited for."""
+    set_aside: dict[int, str] = field(default_factory=dict)
+    """The reason, for each that became a dead letter."""
 
 
 class Intake:
@@ -60,24 +80,34 @@ class Intake:
         source: str,
         offset: int | None,
         headers: Mapping[str, bytes] | None = None,
+        kind: str = EXAMPLE,
     ) -> None:
         """Add a message's records to `delivery`. `headers` go with whatever could not be read."""
+        if kind == LABEL_ONLY:
+            headers = {**(headers or {}), ROUTE: kind.encode()}
         for item, record in decoded.records:
             text = decoded.originals.get(item)
             came_as = original(text, decoded.content_type) if text else NO_ORIGINAL
-            row = (*record, source, offset, item, came_as)
-            is_late = record.id is not None and not record.features
-            if record.label is None:
-                reason = f"the record has no label in the field {self._settings.layout.label!r}"
-            elif not (reason := self.admit(record.tenant, take_place=not is_late)):
+            if kind == LABEL_ONLY:
+                record = record._replace(features={})
+            row = row_of(record, (source, offset, item), kind, came_as)
+            if reason := self._fault(record, kind):
+                delivery.refused.append(letter_for(row, reason, self._settings.layout))
+            else:
                 delivery.rows.append(row)
-                continue
-            delivery.refused.append(letter_for(row, reason, self._settings.layout))
         for item, reason, payload in decoded.rejected:
             delivery.refused.append(
                 Letter(source, offset, item, reason, payload, headers=headers or {})
             )
         delivery.skipped += decoded.skipped
+
+    def _fault(self, record: Record, kind: str) -> str:
+        if kind == LABEL_ONLY and record.id is None:
+            return f"a label needs its record's id, in the field {self._settings.layout.id!r}"
+        if record.label is None and not record.is_null:
+            return self._settings.no_label
+        is_late = record.id is not None and (not record.features or record.is_null)
+        return self.admit(record.tenant, take_place=not is_late)
 
     def collect_plain(
         self, delivery: Delivery, texts: Sequence[Any], *places: Iterable[Any]
@@ -89,8 +119,8 @@ class Intake:
         found = read_plain(texts, self._settings.layout)
         if found is None or any(map(self.admit, dict.fromkeys(found.tenants))):
             return False
-        fields = (found.tenants, map(orjson.Fragment, texts), *found[1:], *places)
-        delivery.rows += zip(*fields, repeat(VERBATIM), strict=False)
+        fields = (found.tenants, map(orjson.Fragment, texts), *found[1:], repeat(None), *places)
+        delivery.rows += zip(*fields, *map(repeat, (EXAMPLE, VERBATIM, None, None)), strict=False)
         return True
 
     def collect_plain_message(
@@ -121,27 +151,21 @@ class Intake:
             self._tenants.discard(tenant)
             self._stored.discard(tenant)
 
-    def refuse_frozen(self, delivery: Delivery) -> None:
-        """Tell a caller now. The learner makes dead letters of labels that get past this."""
-        if frozen := set(filter(self._shards.is_frozen, {row[TENANT] for row in delivery.rows})):
-            layout = self._settings.layout
-            refused = (row for row in delivery.rows if row[TENANT] in frozen)
-            delivery.refused += [letter_for(row, FROZEN, layout) for row in refused]
-            delivery.rows = [row for row in delivery.rows if row[TENANT] not in frozen]
-
     def shard_count(self) -> int:
         if not (count := self._state.shard_count()):
             raise Unavailable("; ".join(self._state.problems()))
         return count
 
-    def route(self, delivery: Delivery, token: bytes = b"", *, keep_refused: bool) -> list[Routed]:
+    def route(
+        self, delivery: Delivery, token: bytes = b"", *, keep_refused: bool, receipt: str = ""
+    ) -> list[Routed]:
         """Turn a delivery into entries. Refusals that no caller will hear of are to be kept."""
         shards, layout = self.shard_count(), self._settings.layout
         if token:
             rejected = () if keep_refused else delivery.refused
-            routed = entries.keyed_entries(delivery.rows, layout, rejected, shards, token)
+            routed = entries.keyed_entries(delivery.rows, layout, rejected, shards, token, receipt)
         else:
-            routed = entries.label_entries(delivery.rows, layout, shards)
+            routed = entries.label_entries(delivery.rows, layout, shards, receipt)
         return routed + entries.dead_entries(
             delivery.refused if keep_refused else (), shards, token
         )
@@ -166,9 +190,13 @@ class Intake:
             return self._state.append(routed, advance)
 
     def commit(
-        self, delivery: Delivery, token: bytes = b"", advance: Advance | None = None
+        self,
+        delivery: Delivery,
+        token: bytes = b"",
+        advance: Advance | None = None,
+        receipt: str = "",
     ) -> None:
-        routed = self.route(delivery, token, keep_refused=advance is not None)
+        routed = self.route(delivery, token, keep_refused=advance is not None, receipt=receipt)
         # A large delivery goes alone, or a full backlog would refuse small ones on its account.
         if advance or len(delivery.rows) > entries.ENTRY_ROWS:
             self.append(routed, advance)
@@ -178,3 +206,12 @@ class Intake:
         self._metrics.count("kept", delivery.kept)
         self._metrics.count("rejected", len(delivery.refused))
         self._metrics.count("skipped", delivery.skipped)
+
+    def commit_and_wait(self, delivery: Delivery, token: bytes = b"") -> None:
+        """Commit, and wait a little for the learners to say what became of each row."""
+        with self._state.receipts.expecting() as (name, receipts), suppress(Empty):
+            self.commit(delivery, token, receipt=name)
+            while len(delivery.outcomes) < len(delivery.rows):
+                outcomes, set_aside = receipts.get(timeout=RECEIPT_S)
+                delivery.outcomes |= {item: Outcome(outcome) for item, outcome in outcomes}
+                delivery.set_aside.update(set_aside)

@@ -1,6 +1,6 @@
 """Answers from snapshots, so that a prediction never waits for learning."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +8,7 @@ from billhook.connectors.formats.decoder import Decoded
 from billhook.connectors.records import Record
 from billhook.core.inspection.explain import explain
 from billhook.core.settings import Budget
-from billhook.daemon.log.rows import NO_ORIGINAL, Row
+from billhook.daemon.log.rows import Place, Row, row_of
 from billhook.daemon.shards.shards import Shards
 from billhook.daemon.tenants.tenant import Served
 from billhook.errors import BadRecord
@@ -32,18 +32,21 @@ def predict(
     by_tenant: dict[str, dict[int, Any]] = defaultdict(dict)
     for item, record in decoded.records:
         by_tenant[record.tenant][item] = record.features
+    unnamed = Counter(record.tenant for _, record in decoded.records if record.id is None)
     for name, rows in by_tenant.items():
         served = shards.home_of(name).tenants.serve(name, fetch)
+        if tenant := shards.home_of(name).tenants.get(name):  # The learner counts those with ids.
+            tenant.coverage.answered += unnamed[name]
         answers.update(zip(rows, _answer(served, [*rows.values()], budget, reasons), strict=True))
     return answers
 
 
-def row_to_keep(record: Record, place: tuple[str, int | None, int], answer: Answer) -> Row | None:
+def row_to_keep(record: Record, place: Place, answer: Answer, kind: str) -> Row | None:
     """Return what the log needs to join a later label to this prediction, if one can come."""
     if record.id is None or not record.features or answer.get("rejected"):
         return None
     served = answer["label"], answer["probabilities"]
-    return (*record._replace(label=None), *place, NO_ORIGINAL, served)
+    return row_of(record._replace(label=None), place, kind, served=served)
 
 
 def _answer(

@@ -12,7 +12,7 @@ from billhook.connectors.kafka.positions import Output
 from billhook.connectors.records import Record
 from billhook.daemon.ingest.intake import Delivery, Intake
 from billhook.daemon.ingest.predictions import predict, row_to_keep
-from billhook.daemon.log.rows import Row
+from billhook.daemon.log.rows import NULL_LABELLED, PREDICTED, Row
 from billhook.daemon.settings import Settings
 from billhook.daemon.shards.shards import Shards
 
@@ -61,7 +61,8 @@ class Questions(list[Question]):
         for number, (record, place, key, rows_before) in enumerate(self):
             reply = {"id": record.id, "tenant": record.tenant, **answers[number]}
             outputs.append(Output(settings.prediction_topic, orjson.dumps(reply), key))
-            if row := row_to_keep(record, place, answers[number]):
+            kind = NULL_LABELLED if record.is_null else PREDICTED
+            if row := row_to_keep(record, place, answers[number], kind):
                 rows += [*delivery.rows[taken:rows_before], row]
                 taken, delivery.kept = rows_before, delivery.kept + 1
         delivery.rows = rows + delivery.rows[taken:]

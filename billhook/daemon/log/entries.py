@@ -12,31 +12,36 @@ from typing import Any
 import orjson
 
 from billhook.connectors.records import Layout
+from billhook.connectors.state.checkpoints import Lineage
 from billhook.connectors.state.dead_letters import Letter
 from billhook.connectors.state.log import Entry, now_ms
 from billhook.daemon.log.rows import ITEM, TENANT, Row, dump, pack
 
 LABELS = "labels"
-"""Packed rows, in the order that they arrived.
-
-A row with no label is a prediction to keep. One with an id and no features is a late label."""
+"""Packed rows, in the order that they arrived."""
 PARTIAL = "partial"
 """A JSON line of tenants whose records were rejected from a keyed batch, then its other rows."""
 DEAD = "dead"
 """A JSON array of dead letters."""
 FORGET = "forget"
-"""A JSON array of the ids of dead letters that were sent again."""
+"""A JSON array of the ids of dead letters that were sent again, or erased."""
 IMPORT = "import"
 """A JSON line of a tenant and whether its model may be replaced, then a model."""
 ROLLBACK = "rollback"
-"""As an import, of a model that the tenant had before."""
+"""As an import, of a model that the tenant had before. The line also has its lineage."""
 FREEZE, RESUME, DELETE = "freeze", "resume", "delete"
 """A JSON string, the tenant. A deletion goes to every shard."""
-RELEASE = "release"
-"""A JSON string, the tenant whose held labels are now to be learned."""
+RELEASE, DISCARD = "release", "discard"
+"""A JSON string, the tenant whose held labels are to be learned, or thrown away."""
+WITHDRAW = "withdraw"
+"""A JSON array of a tenant and the mailbox whose labels are to be taken back."""
+ERASE = "erase"
+"""A JSON array of a tenant, a record's id or null, and a mailbox or null. It goes to every
+shard."""
 SWEEP = "sweep"
-"""Nothing. Its time lets old text expire in a shard that has no other entries."""
-CONTROLS = (ROLLBACK, FREEZE, RESUME, DELETE)
+"""A JSON object with the steps of a sweep, the implied label, and the age at which letters go."""
+CONTROLS = (IMPORT, ROLLBACK, FREEZE, RESUME, DELETE, RELEASE, DISCARD, WITHDRAW, ERASE)
+"""An operator waits for the checkpoint after one of these."""
 
 ENTRY_ROWS = 500
 """Parsing an entry holds the interpreter, and so holds up predictions. None has more rows."""
@@ -76,20 +81,27 @@ def token_of(*parts: bytes) -> bytes:
 
 def _entry(kind: str, records: int, body: bytes, token: bytes = b"", part: int = 0) -> Entry:
     own_token = token and token_of(token, kind.encode(), b"%d" % part)
-    return Entry(kind, now_ms(), records, body, own_token)
+    return Entry(kind, now_ms(), max(1, records), body, own_token)
 
 
-def label_entries(rows: Sequence[Row], layout: Layout, shard_count: int) -> list[Routed]:
+def label_entries(
+    rows: Sequence[Row], layout: Layout, shard_count: int, receipt: str
+) -> list[Routed]:
     routed = []
     for shard, mine in _by_shard(rows, shard_count).items():
         for start in range(0, len(mine), ENTRY_ROWS):
             part = mine[start : start + ENTRY_ROWS]
-            routed.append((shard, _entry(LABELS, len(part), pack(part, layout))))
+            routed.append((shard, _entry(LABELS, len(part), pack(part, layout, receipt))))
     return routed
 
 
 def keyed_entries(
-    rows: Sequence[Row], layout: Layout, rejected: Iterable[Letter], shard_count: int, token: bytes
+    rows: Sequence[Row],
+    layout: Layout,
+    rejected: Iterable[Letter],
+    shard_count: int,
+    token: bytes,
+    receipt: str,
 ) -> list[Routed]:
     """Cut one message by place, so that a row has the same token whatever else was rejected."""
     left_out = defaultdict(set)
@@ -101,7 +113,7 @@ def keyed_entries(
     for shard, mine in _by_shard(rows, shard_count).items():
         for number, run in groupby(mine, key=lambda row: row[ITEM] // ENTRY_ROWS):
             part = list(run)
-            entry = _entry(LABELS, len(part), pack(part, layout), token, number)
+            entry = _entry(LABELS, len(part), pack(part, layout, receipt), token, number)
             if owed := left_out[shard, number] - {row[TENANT] for row in part}:
                 entry = entry._replace(kind=PARTIAL, body=dump(sorted(owed)) + b"\n" + entry.body)
             routed.append((shard, entry))
@@ -134,15 +146,18 @@ def forget_entry(shard: int, ids: Sequence[str]) -> Routed:
     return shard, _entry(FORGET, 0, orjson.dumps(ids))
 
 
-def control_entry(kind: str, tenant: str = "") -> Entry:
-    return _entry(kind, 0, orjson.dumps(tenant))
+def control_entry(kind: str, about: Any) -> Entry:
+    return _entry(kind, 0, orjson.dumps(about, default=tuple))
 
 
-def model_entry(kind: str, tenant: str, model: bytes, replace: bool = True) -> Entry:
-    return _entry(kind, 1, orjson.dumps([tenant, replace]) + b"\n" + model)
+def model_entry(
+    kind: str, tenant: str, model: bytes, replace: bool = True, lineage: Lineage | None = None
+) -> Entry:
+    return _entry(kind, 1, orjson.dumps([tenant, replace, lineage], default=tuple) + b"\n" + model)
 
 
-def read_model(body: bytes) -> tuple[str, bytes, bool]:
+def read_model(body: bytes) -> tuple[str, bytes, bool, Lineage | None]:
+    """There is no lineage for an import, or in format 1."""
     header, _, model = body.partition(b"\n")
-    tenant, replace = orjson.loads(header)
-    return tenant, model, replace
+    tenant, replace, *lineage = orjson.loads(header)
+    return tenant, model, replace, Lineage.from_json(*lineage) if any(lineage) else None

@@ -46,7 +46,7 @@ class IdempotencyKeys:
             for tenant in owed:
                 self.add(token_of(entry.token, tenant.encode()))
             return entry
-        rows = unpack(entry.body) if entry.kind == LABELS else []
+        rows = unpack(entry)[0] if entry.kind == LABELS else []
         names = {row[TENANT] for row in rows}
         due = {name for name in names if self._take(token_of(entry.token, name.encode()))}
         if not due:

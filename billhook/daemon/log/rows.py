@@ -1,7 +1,8 @@
-"""A record as the log holds it, with where it came from and the bytes that it came in.
+"""A record or a label as the log holds it, with where it came from and the bytes that it came in.
 
 Most records are logged as they arrived, reserved fields and all, which costs no second copy and no
-writing of JSON. A body is a JSON line of the fields to take out of those, then an array of rows.
+writing of JSON. A body is a JSON line that names the fields to take out of those, then an array of
+rows.
 """
 
 from base64 import b64decode, b64encode
@@ -14,66 +15,116 @@ import orjson
 from billhook.connectors.formats.decoder import CONTENT_TYPE
 from billhook.connectors.formats.plain import pop_from_each
 from billhook.connectors.json_text import array_elements
-from billhook.connectors.mail.mime import MAIL_TYPE
+from billhook.connectors.mail import MAIL_TYPE
 from billhook.connectors.records import JSON_TYPE, Layout, Record, write_record
 from billhook.connectors.state.dead_letters import Letter
+from billhook.connectors.state.log import Entry
 from billhook.core.data.chunk import Past
+from billhook.core.data.labels import Label
 
 Row = Sequence[Any]
-"""A `Record`'s fields, then a `Letter`'s source, offset and item. Plain, because it is hot."""
-TENANT, FEATURES, LABEL, ID, WEIGHT, SOURCE, OFFSET, ITEM = range(8)
-ORIGINAL = 8
+"""A plain sequence, because there is one for every record. These are its slots."""
+TENANT, FEATURES, LABEL, ID, WEIGHT, MAILBOX, CONTENT_ID = range(7)
+"""As in a `Record`."""
+SOURCE, OFFSET, ITEM = range(7, 10)
+"""As in a `Letter`."""
+KIND = 10
+ORIGINAL = 11
 """`VERBATIM`, `NO_ORIGINAL`, or what `original` returns."""
-SERVED = 9
-"""Only a prediction has this: the label and the probabilities that were answered."""
-FIRST_MS = 9
-"""Only a label that was set aside has this: when it first arrived."""
+SERVED_AS = 12
+"""For a prediction, the label and the probabilities that were answered."""
+FIRST_MS = 13
+"""For a label that waited, was held or was set aside, when it first arrived."""
+
+# The kinds of row.
+EXAMPLE = "example"
+"""From a route that takes both whole labelled records and late labels."""
+LABEL_ONLY = "label"
+"""From a route for labels. It has no features."""
+PREDICTED = "predicted"
+READ_ONLY = "read-only"
+"""Predicted for a caller who may not teach, so it never gets an implied label."""
+NULL_LABELLED = "null-labelled"
+"""Predicted because its label was null. It may have been meant as a withdrawal."""
 
 VERBATIM = None
 """The features are logged as the record's own text, from an `orjson.Fragment`."""
 NO_ORIGINAL = False
 
+ROUTE = "billhook-route"
+"""A dead letter has this header if it came by a route for labels."""
+
+Place = tuple[str, int | None, int]
+
 dump = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-class Joined(list[Any]):
-    """A late label's row, with the features of the record that it is for."""
+class Lesson(list[Any]):
+    """A label's row, with the features of the kept record that it is for."""
 
-    past: Past
+    number: int
+    """The label's place in the tenant's `Lineage`."""
+    row: Row
+    """The row as it came."""
+    past: Past | None = None
 
 
-def pasts_of(rows: Sequence[Row]) -> list[Past | None] | None:
-    if Joined not in map(type, rows):
-        return None
-    return [row.past if isinstance(row, Joined) else None for row in rows]
+def row_of(
+    record: Record, place: Place, kind: str, came_as: Any = NO_ORIGINAL, served: Any = None
+) -> Row:
+    return (*record[:SOURCE], *place, kind, came_as, served, None)
+
+
+def label_row(
+    tenant: str, record_id: str, label: Label | None, mailbox: str | None, weight: float = 1.0
+) -> Row:
+    """Return a label that the daemon itself gives."""
+    record = Record(tenant, {}, label, record_id, weight, mailbox)
+    return row_of(record, ("daemon", None, 0), LABEL_ONLY)
 
 
 def original(payload: bytes, content_type: str = JSON_TYPE) -> tuple[str, str]:
     return content_type, b64encode(payload).decode()
 
 
-def first_seen(row: Row, timestamp_ms: int) -> list[Any]:
+def first_seen(row: Row, timestamp_ms: int) -> Row:
     """Return a label's row with the time at which it first arrived, unless it has one."""
-    return [*row, timestamp_ms][: FIRST_MS + 1]
+    return [*row[:FIRST_MS], row[FIRST_MS] or timestamp_ms]
 
 
-def pack(rows: Sequence[Row], layout: Layout) -> bytes:
-    return b"\n".join((dump(layout.reserved()), dump(rows)))
+def with_features(row: Row, features: dict[str, Any], mailbox: str | None = None) -> list[Any]:
+    changed = list(row)
+    changed[FEATURES], changed[MAILBOX] = features, mailbox or row[MAILBOX]
+    return changed
 
 
-def unpack(body: bytes) -> list[Any]:
-    """
-    >>> row = ("acme", orjson.Fragment(b'{"x": 1.50, "label": 7}'), 7, None, 1, "http", None, 0)
-    >>> [again] = unpack(body := pack([(*row, VERBATIM)], Layout()))
-    >>> recover_originals([again], body)
-    >>> again[FEATURES], letter_for(again, "", Layout()).payload
-    ({'x': 1.5}, b'{"x": 1.50, "label": 7}')
-    """
-    reserved, rows = map(orjson.loads, body.split(b"\n", 1))
+def to_store(row: Row, timestamp_ms: int, features: dict[str, Any]) -> list[Any]:
+    """Return a label's row as it is kept for later: with only these features, under its one id."""
+    stored = with_features(first_seen(row, timestamp_ms), features)
+    stored[ID], stored[ORIGINAL] = row[CONTENT_ID] or row[ID], NO_ORIGINAL
+    return stored
+
+
+def pack(rows: Sequence[Row], layout: Layout, receipt: str = "") -> bytes:
+    return b"\n".join((dump({"reserved": layout.reserved(), "receipt": receipt}), dump(rows)))
+
+
+def unpack(entry: Entry) -> tuple[list[Any], str]:
+    """Return an entry's rows, and the name of the receipt that its sender awaits, if any."""
+    header, rows = map(orjson.loads, entry.body.split(b"\n", 1))
+    if entry.version == 1:
+        header, rows = {"reserved": header, "receipt": ""}, list(map(upgraded_row, rows))
     records = [row[FEATURES] for row in rows if row[ORIGINAL] is VERBATIM]
-    for name in reserved:
+    for name in header["reserved"]:
         pop_from_each(records, name)
-    return rows
+    return rows, header["receipt"]
+
+
+def upgraded_row(row: Row) -> list[Any]:
+    """In format 1 a row with no label was a prediction, and a tenth slot had two meanings."""
+    tenant, features, label, record_id, weight, source, offset, item, came_as, last, *_ = *row, None
+    extra = (READ_ONLY, came_as, last, None) if label is None else (EXAMPLE, came_as, None, last)
+    return [tenant, features, label, record_id, weight, None, None, source, offset, item, *extra]
 
 
 def recover_originals(rows: Sequence[Any], body: bytes) -> None:
@@ -86,9 +137,9 @@ def recover_originals(rows: Sequence[Any], body: bytes) -> None:
 
 def only_for(tenants: Collection[str], body: bytes) -> tuple[int, bytes]:
     """Return how many rows these tenants have, and a body of those alone."""
-    reserved, _, array = body.partition(b"\n")
+    header, _, array = body.partition(b"\n")
     texts = [text for text in array_elements(array) if orjson.loads(text)[TENANT] in tenants]
-    return len(texts), b"%s\n[%s]" % (reserved, b",".join(texts))
+    return len(texts), b"%s\n[%s]" % (header, b",".join(texts))
 
 
 def letter_for(row: Row, reason: str, layout: Layout) -> Letter:
@@ -96,18 +147,26 @@ def letter_for(row: Row, reason: str, layout: Layout) -> Letter:
     if row[ORIGINAL]:
         content_type, payload = row[ORIGINAL][0], b64decode(row[ORIGINAL][1])
     else:
-        is_text = row[ORIGINAL] is VERBATIM
-        content_type, payload = JSON_TYPE, dump(row[FEATURES] if is_text else _rebuild(row, layout))
+        content_type, payload = JSON_TYPE, dump(_rebuild(row, layout))
     headers = {CONTENT_TYPE: content_type}
     if content_type == MAIL_TYPE:
-        headers |= {"label": row[LABEL], "id": row[ID], "tenant": row[TENANT]}
+        headers |= {
+            "label": row[LABEL],
+            "id": row[ID],
+            "tenant": row[TENANT],
+            "mailbox": row[MAILBOX],
+        }
+    if row[KIND] == LABEL_ONLY and not row[FEATURES]:
+        headers[ROUTE] = LABEL_ONLY
     return Letter(
         *(row[SOURCE], row[OFFSET], row[ITEM], reason, payload),
-        rebuilt=row[ORIGINAL] is NO_ORIGINAL,
+        rebuilt=not row[ORIGINAL],
+        timestamp_ms=row[FIRST_MS] or 0,
         tenant=row[TENANT],
         headers={name: value.encode() for name, value in headers.items() if value},
     )
 
 
 def _rebuild(row: Row, layout: Layout) -> dict[str, Any]:
-    return row[FEATURES] | write_record(Record(*row[:SOURCE])._replace(features={}), layout)
+    record = Record._make([*row[:SOURCE], row[LABEL] is None])
+    return row[FEATURES] | write_record(record._replace(features={}), layout)

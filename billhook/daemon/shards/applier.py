@@ -1,18 +1,26 @@
 """What each kind of log entry does to a shard."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import groupby
 
 import orjson
 
+from billhook.connectors.state.checkpoints import BEFORE_ALL, Lineage
 from billhook.connectors.state.dead_letters import Letter
 from billhook.connectors.state.log import Entry, Stretch
 from billhook.connectors.state.protocols import Claim
+from billhook.connectors.state.receipts import Receipt
 from billhook.core.classifier import Classifier
 from billhook.daemon.context import Context, tolerate
+from billhook.daemon.feedback.orders import Orders
+from billhook.daemon.feedback.outcomes import Outcome
+from billhook.daemon.feedback.retention import IMPLY, Retention, Step
 from billhook.daemon.log import entries
+from billhook.daemon.log.rows import ITEM, unpack
 from billhook.daemon.shards.shard import Shard
 from billhook.daemon.shards.teacher import Logged, Teacher
+from billhook.daemon.tenants.versions import BURST, REPLACED
 from billhook.errors import Lost, NewerState
 
 
@@ -22,9 +30,10 @@ class Applier:
         self._settings, self._metrics = context.settings, context.metrics
         self._new_writer = partial(shard.writer, claim)
         self._teacher = Teacher(shard, self._new_writer, context)
-
-    def apply(self, stretch: Stretch) -> None:
-        handlers = {
+        self._ledgers = shard.ledgers
+        self._orders = Orders(shard.ledgers, self._teacher.joiner, self._teacher)
+        self.retention = Retention(shard.ledgers, self._teacher, context.settings)
+        self._handlers: dict[str, Callable[[Logged], None]] = {
             entries.DEAD: self._keep_letters,
             entries.FORGET: self._forget_letters,
             entries.IMPORT: self._import,
@@ -33,20 +42,29 @@ class Applier:
             entries.RESUME: self._freeze,
             entries.DELETE: self._delete,
             entries.RELEASE: self._release,
-            entries.SWEEP: lambda logged: self._shard.expire(logged.entry.timestamp_ms),
+            entries.DISCARD: self._discard,
+            entries.WITHDRAW: self._withdraw,
+            entries.ERASE: self._erase,
+            entries.SWEEP: self._sweep,
         }
+
+    def apply(self, stretch: Stretch) -> list[Receipt]:
+        """Return the receipts that the entries asked for."""
+        receipts = self._teacher.receipts = []
         fresh = filter(None, (self._admit(*each) for each in stretch.entries))
         for kind, run in groupby(fresh, key=lambda logged: logged.entry.kind):
             if kind == entries.LABELS:
                 self._teacher.teach(run)
                 continue
-            if kind not in handlers:
+            if kind not in self._handlers:
                 raise NewerState(f"a log entry of kind {kind!r}")
             for logged in run:
-                handlers[kind](logged)
-            self._shard.urgent |= kind in entries.CONTROLS
-        self._shard.applied |= bool(stretch.entries)
-        self._shard.position = stretch.end
+                self._handlers[kind](logged)
+            if kind in entries.CONTROLS:
+                self._shard.hasten(purge=kind in (entries.DELETE, entries.ERASE))
+        self._ledgers.journals.write()
+        self._shard.advance(stretch)
+        return receipts
 
     def _admit(self, position: int, data: bytes) -> Logged | None:
         try:
@@ -56,10 +74,47 @@ class Applier:
             return None
         new = self._shard.tokens.unseen(entry)
         self._metrics.count("duplicate", entry.records - (new.records if new else 0))
+        if new is None and entry.kind == entries.LABELS:
+            rows, receipt = unpack(entry)
+            repeats = [(row[ITEM], Outcome.REPEATED) for row in rows]
+            self._teacher.receipts += [(receipt, (repeats, []))] * bool(receipt)
         return Logged(position, new) if new else None
 
     def _release(self, logged: Logged) -> None:
-        self._teacher.release(logged, orjson.loads(logged.entry.body))
+        if (name := orjson.loads(logged.entry.body)) in self._ledgers:
+            self._tenants.keep_versions([name], BURST, self._new_writer)
+            self._teacher.carry_out(logged, self._orders.release(name, logged.entry.timestamp_ms))
+
+    def _discard(self, logged: Logged) -> None:
+        if (name := orjson.loads(logged.entry.body)) in self._ledgers:
+            self._orders.discard(name)
+
+    def _withdraw(self, logged: Logged) -> None:
+        name, mailbox = orjson.loads(logged.entry.body)
+        if name in self._ledgers:
+            self._tenants.keep_versions([name], BURST, self._new_writer)
+            order = self._orders.withdraw(name, mailbox, logged.entry.timestamp_ms)
+            self._teacher.carry_out(logged, order)
+
+    def _erase(self, logged: Logged) -> None:
+        name, record_id, mailbox = orjson.loads(logged.entry.body)
+        if name in self._ledgers:
+            self._orders.erase(name, record_id, mailbox)
+
+    def _sweep(self, logged: Logged) -> None:
+        sweep, at_ms = orjson.loads(logged.entry.body), logged.entry.timestamp_ms
+        if logged.entry.version == 1:  # It had no plan. The next sweep does its work.
+            return
+        self._letters.forget(self._letters.older_than(sweep["letters_before_ms"]))
+        for step in map(Step._make, sweep["steps"]):
+            ledger = self._ledgers.get(step.tenant)
+            if not ledger or step.journal not in (each.number for each in ledger.journals):
+                continue  # The tenant was deleted after the plan was made.
+            if step.action != IMPLY:
+                self.retention.drop(step, ledger)
+            elif not self._tenants.is_frozen(step.tenant):
+                order = self._orders.imply(step.tenant, step.stop, sweep["implied_label"], at_ms)
+                self._teacher.carry_out(logged, order)
 
     def _keep_letters(self, logged: Logged) -> None:
         self._file(logged, [Letter.from_json(each) for each in orjson.loads(logged.entry.body)])
@@ -71,22 +126,22 @@ class Applier:
         self._letters.forget(orjson.loads(logged.entry.body))
 
     def _import(self, logged: Logged) -> None:
-        name, blob, replace = entries.read_model(logged.entry.body)
+        name, blob, replace, _ = entries.read_model(logged.entry.body)
         if replace or name not in self._tenants:
-            self._replace(name, blob, rollback=False)
+            self._replace(name, blob, Lineage(BEFORE_ALL), rollback=False)
         else:  # Its first labels were still in the log when the import was accepted.
             reason = f"tenant {name!r} had a model by the time of an import without replace"
             self._file(logged, [Letter("http", None, 0, reason, b"", tenant=name)])
 
     def _roll_back(self, logged: Logged) -> None:
-        name, blob, _ = entries.read_model(logged.entry.body)
+        name, blob, _, lineage = entries.read_model(logged.entry.body)
         if name in self._tenants:  # One that was deleted meanwhile stays so.
-            self._replace(name, blob, rollback=True)
+            self._replace(name, blob, lineage or self._tenants[name].lineage, rollback=True)
 
-    def _replace(self, name: str, blob: bytes, *, rollback: bool) -> None:
-        if (old := self._tenants.get(name)) and old.changed:  # It becomes a version to return to.
-            self._tenants.put_away([old], self._new_writer())
-        self._tenants.ensure(name).replace(Classifier.from_bytes(blob), rollback=rollback)
+    def _replace(self, name: str, blob: bytes, lineage: Lineage, *, rollback: bool) -> None:
+        self._tenants.keep_versions([name], REPLACED, self._new_writer)
+        lineage = lineage.resumed_at(self._ledgers[name].records.end)
+        self._tenants.ensure(name).replace(Classifier.from_bytes(blob), lineage, rollback=rollback)
         self._tenants.make_room(self._new_writer)
 
     def _freeze(self, logged: Logged) -> None:
@@ -96,7 +151,5 @@ class Applier:
     def _delete(self, logged: Logged) -> None:
         name = orjson.loads(logged.entry.body)
         self._tenants.remove(name)
-        self._shard.late.forget(name)
-        self._shard.held.forget(name)
+        self._ledgers.pop(name, None)
         self._letters.forget(each.id for each in self._letters.all() if each.tenant == name)
-        self._shard.deleted = True

@@ -9,10 +9,10 @@ from billhook.connectors.state.log import Stretch, now_ms
 from billhook.connectors.state.protocols import Blobs, Claim, State
 from billhook.connectors.worker import Worker
 from billhook.daemon.context import Context, tolerate
-from billhook.daemon.log import entries
 from billhook.daemon.settings import Settings
 from billhook.daemon.shards.applier import Applier
 from billhook.daemon.shards.shard import Shard
+from billhook.daemon.shards.sweeper import Elsewhere, Sweeper
 from billhook.errors import Lost, Unavailable
 
 REPLAY_S = 2.0
@@ -22,6 +22,8 @@ WORK_PER_SAVE = 20
 CATCH_UP_S = 1.0
 """How long a restored shard may replay before it counts as ready all the same."""
 RETRY_SAVE_S = 2.0
+CLEAN_S = 0.2
+"""The longest that cleaning holds up the log at one time."""
 
 
 def restore_or_accept(blobs: Blobs, settings: Settings) -> Checkpoint:
@@ -34,7 +36,12 @@ def restore_or_accept(blobs: Blobs, settings: Settings) -> Checkpoint:
 
 class ShardLearner:
     def __init__(
-        self, index: int, state: State, context: Context, publish: Callable[[Shard], None]
+        self,
+        index: int,
+        state: State,
+        context: Context,
+        publish: Callable[[Shard], None],
+        elsewhere: Elsewhere,
     ) -> None:
         self.worker = Worker(f"shard {index}", self._session)
         self.save_on_stop = False
@@ -42,21 +49,23 @@ class ShardLearner:
         """Whether the published shard is this learner's."""
         self.unsaved_since: float | None = None
         self._index, self._state, self._context, self._publish = index, state, context, publish
-        self._settings = context.settings
+        self._settings, self._elsewhere = context.settings, elsewhere
         self._work_s = self._save_s = self._retry_at = 0.0
-        self._sweep_at_ms = self._wipe_at_ms = 0
+        self._wipe_at_ms = 0
         self._save_failure: str | None = None
 
     def _session(self) -> None:
         with closing(self._state.claim(self._index)) as claim:
             shard = self._restore(claim)
-            shard.open_late(self._state.shard_count())
-            applier = Applier(shard, claim, self._context)
             self.live = True
             try:
                 self._publish(shard)
-                self._follow(shard, claim, applier)
+                if not self._load_pages(claim):
+                    return
+                shard.open_ledgers(claim.pages)
+                self._follow(shard, claim)
                 if self.save_on_stop and shard.unsaved:
+                    claim.pages.commit()
                     shard.save(claim)
             finally:
                 self.live = False
@@ -70,18 +79,29 @@ class ShardLearner:
         first = claim.first_position()
         if checkpoint.sequence and checkpoint.log_id != claim.log_id:
             tolerate(Lost("the log topic was created again or given partitions"), self._settings)
-            shard.position = first
+            shard.resume_at(first)
         elif checkpoint.position < first:
             tolerate(Lost("the log no longer reaches back to a checkpoint"), self._settings)
-            shard.position = first
-        if first < shard.position and not shard.purge_at_ms:  # A crash may have come before a trim.
-            shard.purge_at_ms = now_ms()
+            shard.resume_at(first)
+        if first < shard.position:  # A crash may have come before a trim.
+            shard.purge_soon()
         self._state.backlog.retire(self._index, shard.position)
         self._work_s, self._save_failure = 0.0, None
         return shard
 
-    def _follow(self, shard: Shard, claim: Claim, applier: Applier) -> None:
+    def _load_pages(self, claim: Claim) -> bool:
+        """Return False if told to stop. Meanwhile the shard answers, and its log takes entries."""
         ready_at = time.monotonic() + CATCH_UP_S
+        while not claim.pages.catch_up():
+            if self.worker.stopping.is_set():
+                return False
+            if time.monotonic() > ready_at:
+                self.worker.report(None)
+        return True
+
+    def _follow(self, shard: Shard, claim: Claim) -> None:
+        applier, ready_at = Applier(shard, claim, self._context), time.monotonic() + CATCH_UP_S
+        sweeper = Sweeper(shard, applier.retention, self._state, self._settings, self._elsewhere)
         while not self.worker.stopping.is_set():
             if shard.letters.held_up():
                 # Waiting lets backpressure reach the sources.
@@ -90,24 +110,27 @@ class ShardLearner:
             else:
                 stretch = claim.read(shard.position)
             started = time.monotonic()
-            applier.apply(stretch)
+            receipts = applier.apply(stretch)
             self._work_s += time.monotonic() - started
+            sweeper.sweep_if_due()
             self._state.backlog.retire(self._index, shard.position)
+            if foreign := [each for each in receipts if not self._state.receipts.deliver(*each)]:
+                claim.announce(foreign)
             if self._save_is_due(shard):
                 self._save(shard, claim)
-            self._wipe(claim)
-            if not stretch.entries:
-                self._sweep(shard)
+            self._clean(shard, claim)
             if not stretch.entries or time.monotonic() > ready_at:
                 self.worker.report(self._save_failure)
 
-    def _sweep(self, shard: Shard) -> None:
-        """Expiry decides which late labels are learned, so it too goes through the log."""
-        if (now := now_ms()) >= self._sweep_at_ms:
-            self._sweep_at_ms = now + self._settings.sweep_ms
-            if shard.holds_expired_text(now):
-                with suppress(Unavailable):  # The state reports it, and the next sweep tries again.
-                    self._state.append([(self._index, entries.control_entry(entries.SWEEP))])
+    def _clean(self, shard: Shard, claim: Claim) -> None:
+        """Spend a moment on taking off the disk what no checkpoint needs any more."""
+        until, has_worked = time.monotonic() + CLEAN_S, False
+        while time.monotonic() < until and shard.cleaner.work():
+            has_worked = True
+        if has_worked:
+            claim.pages.commit()
+            self._wipe_at_ms = 0
+        self._wipe(claim)
 
     def _wipe(self, claim: Claim) -> None:
         """A shard that is never idle never purges, and a backup can keep a purge from wiping."""
@@ -131,6 +154,7 @@ class ShardLearner:
     def _save(self, shard: Shard, claim: Claim) -> None:
         started = time.monotonic()
         purging = 0 < shard.purge_at_ms <= now_ms()
+        claim.pages.commit()  # If this fails the shard has to be restored.
         try:
             shard.save(claim)
             if purging:

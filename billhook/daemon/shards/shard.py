@@ -4,38 +4,41 @@ It depends on the log alone. How the entries were cut into stretches changes not
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 
 from billhook.connectors.state.checkpoints import Checkpoint, CheckpointWriter, read_blob
 from billhook.connectors.state.dead_letters import Letter, Letters
-from billhook.connectors.state.log import now_ms
+from billhook.connectors.state.log import Stretch, now_ms
+from billhook.connectors.state.pages import Pages
 from billhook.connectors.state.protocols import Blobs, Claim
 from billhook.daemon.context import Context, tolerate
-from billhook.daemon.feedback.held import Held
-from billhook.daemon.feedback.late import COUNTS, Late
+from billhook.daemon.feedback import format_1
+from billhook.daemon.feedback.cleaner import Cleaner
+from billhook.daemon.feedback.journals import Journals
+from billhook.daemon.feedback.ledger import Ledgers
 from billhook.daemon.log.idempotency import IdempotencyKeys
 from billhook.daemon.tenants.tenants import Tenants
-from billhook.errors import Lost
+from billhook.errors import Lost, Unavailable
+
+LEDGERS = "ledgers"
 
 
 class Shard:
     def __init__(self, index: int, checkpoint: Checkpoint, blobs: Blobs, context: Context) -> None:
         self.index, self.checkpoint, self.position = index, checkpoint, checkpoint.position
         self.tenants = Tenants(checkpoint.tenants, blobs, context)
-        self.applied = False
-        """Whether an entry has been applied since the checkpoint."""
+        self._ledgers: Ledgers | None = None
         self.urgent = False
         """Whether an operator is waiting for the next checkpoint."""
-        self.deleted = False
-        """Whether a tenant was deleted since the checkpoint."""
         self.purge_at_ms = checkpoint.purge_at_ms
+        self._applied = False
+        """Whether an entry has been applied since the checkpoint."""
+        self._purge_at_once = False
         self._blobs, self._context, self._settings = blobs, context, context.settings
         self._parts = dict(checkpoint.parts)
         self._saved_changes = {"letters": 0, "tokens": 0}
-        self._late_counts = checkpoint.late
         self._filed = Counter[int]()
-        self.max_kept_bytes = 0
 
     @cached_property
     def letters(self) -> Letters:
@@ -46,16 +49,56 @@ class Shard:
     def tokens(self) -> IdempotencyKeys:
         return IdempotencyKeys(self._part("tokens"))
 
-    @cached_property
-    def held(self) -> Held:
-        read = partial(read_blob, self._blobs, what="a frozen tenant's labels")
-        return Held(self._parts, read, self._settings.sweep_ms)
+    @property
+    def ledgers(self) -> Ledgers:
+        if self._ledgers is None:
+            raise Unavailable(
+                "only the daemon that owns a tenant, once ready, has its kept records"
+            )
+        return self._ledgers
 
-    def open_late(self, shard_count: int) -> None:
-        """Read the kept records. Only the shard's learner needs them."""
-        self.late = Late(self._parts, self._part, self.checkpoint.late, self._context.metrics)
-        self._late_counts = self.late.counts  # type: ignore[assignment]
-        self.max_kept_bytes = self._settings.max_kept_mb * 2**20 // shard_count
+    def open_ledgers(self, pages: Pages) -> None:
+        """Only the shard's learner needs them."""
+        on_loss = partial(tolerate, settings=self._settings)
+        ledgers = Ledgers(self._part(LEDGERS), Journals(pages, on_loss), self._context)
+        self.cleaner = Cleaner(ledgers)
+        self.cleaner.cut_back(on_loss)
+        if self.checkpoint.sequence and LEDGERS not in self.checkpoint.parts:
+            old = [name for name in self._parts if name.startswith(format_1.PARTS)]
+            counts = self.checkpoint.late
+            format_1.upgrade(old, self._part, counts, self.letters, ledgers, self._settings)
+            self._parts = {name: blob for name, blob in self._parts.items() if name not in old}
+            self._applied = True
+        elif (
+            not self.purge_at_ms
+        ):  # Both checkpoints are alike, and cleaning may have been cut short.
+            self.cleaner.checkpointed()
+        self._ledgers = ledgers
+
+    def figures(self) -> Mapping[str, Mapping[str, int]]:
+        """Return each tenant's counts of records and labels, and the room that they take."""
+        if self._ledgers is None:
+            return self.checkpoint.late
+        return {name: ledger.figures() for name, ledger in self._ledgers.copy().items()}
+
+    def figures_of(self, tenant: str) -> Mapping[str, int]:
+        if self._ledgers is None:
+            return self.checkpoint.late.get(tenant, {})
+        return ledger.figures() if (ledger := self._ledgers.get(tenant)) else {}
+
+    def advance(self, stretch: Stretch) -> None:
+        self.position, self._applied = stretch.end, self._applied or bool(stretch.entries)
+
+    def resume_at(self, position: int) -> None:
+        """Go on from elsewhere in the log, after a loss."""
+        self.position = position
+
+    def hasten(self, purge: bool) -> None:
+        """Have the next checkpoint come at once; to `purge`, the one after it too."""
+        self.urgent, self._purge_at_once = True, self._purge_at_once or purge
+
+    def purge_soon(self) -> None:
+        self.purge_at_ms = self.purge_at_ms or now_ms()
 
     def file(self, letters: Sequence[Letter], position: int, timestamp_ms: int) -> None:
         """Keep the dead letters that the entry at `position` gave rise to."""
@@ -70,24 +113,9 @@ class Shard:
             self._filed[position] += len(letters)
             self._context.metrics.count("dead", len(letters))
 
-    def expire(self, timestamp_ms: int) -> None:
-        before_ms = timestamp_ms - self._settings.retention_ms
-        self.late.shrink(before_ms, self.max_kept_bytes)
-        self.letters.forget(self.letters.older_than(before_ms))
-        self.held.expire(before_ms)
-
-    def holds_expired_text(self, timestamp_ms: int) -> bool:
-        before_ms, oldest = timestamp_ms - self._settings.retention_ms, self.late.oldest()
-        in_letters = self.letters.older_than(before_ms) or self.held.has_any_before(before_ms)
-        return bool(in_letters or (oldest and oldest[0] < before_ms))
-
-    def late_counts(self, tenant: str) -> dict[str, int]:
-        found = self._late_counts.get(tenant, {})
-        return {name: found.get(name, 0) for name in COUNTS}
-
     @property
     def unsaved(self) -> bool:
-        return self.applied or self.letters.changes != self._saved_changes["letters"]
+        return self._applied or self.letters.changes != self._saved_changes["letters"]
 
     def inherit(self, old: "Shard") -> None:
         """Keep what an earlier view of the shard has loaded, so far as it is still of use."""
@@ -106,7 +134,7 @@ class Shard:
         for name in self.checkpoint.parts:
             if self._is_lost(self._part, name):
                 del self._parts[name]
-        self.applied = True
+        self._applied = True
 
     def _is_lost(self, read: Callable[[str], object], name: str) -> bool:
         try:
@@ -120,25 +148,24 @@ class Shard:
         return CheckpointWriter(claim, self._blobs, self.checkpoint)
 
     def save(self, claim: Claim) -> None:
-        """Write a checkpoint. If that fails, the shard is as it was and may try again."""
-        writer, late = self.writer(claim), self.late
+        """Write a checkpoint, once the pages are committed. If that fails, it may be tried
+        again."""
+        writer = self.writer(claim)
         tenants = {name: tenant.store(writer.put) for name, tenant in self.tenants.items()}
-        parts, changes = self.held.store(late.store(self._parts, writer.put), writer.put), {}
+        parts, changes = self._parts | {LEDGERS: writer.put(self.ledgers.to_bytes())}, {}
         for name, part in (("letters", self.letters), ("tokens", self.tokens)):
             changes[name] = part.changes
             if changes[name] != self._saved_changes[name]:
                 parts[name] = writer.put(part.to_bytes())
-        wait_ms = 0 if self.deleted else self._settings.sweep_ms
+        wait_ms = 0 if self._purge_at_once else self._settings.sweep_ms
         purge_at_ms = now_ms() + wait_ms if self.unsaved else 0
-        counts = late.counts_to_store(tenants)
-        written = writer.commit(self.position, tenants, parts, counts, purge_at_ms)
+        written = writer.commit(self.position, tenants, parts, self.figures(), purge_at_ms)
         for name, stored in tenants.items():
             self.tenants[name].stored = stored
-        late.mark_stored()
-        self.held.mark_stored(parts)
+        self.cleaner.checkpointed()
         self._filed.clear()
         self._parts, self._saved_changes, self.purge_at_ms = parts, changes, purge_at_ms
-        self.applied = self.urgent = self.deleted = False
+        self._applied = self.urgent = self._purge_at_once = False
         self.checkpoint = written
 
     def _part(self, name: str) -> bytes | None:

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 from billhook.connectors.state.checkpoints import Checkpoint, newest_head, read_head
 from billhook.connectors.state.dead_letters import Letter
@@ -56,11 +57,15 @@ class Shards:
             if (index not in owned or learner.worker.stopping.is_set()) and learner.worker.stop():
                 del self._learners[index]
         for index in owned - self._learners.keys():
-            self._learners[index] = ShardLearner(index, self._state, self._context, self._publish)
+            views = self._publish, partial(self._figures_beyond, index)
+            self._learners[index] = ShardLearner(index, self._state, self._context, *views)
             self._learners[index].worker.start()
         self._context.cache.trim()
         self._owner.report(None)
         self._owner.stopping.wait(TICK_S)
+
+    def _figures_beyond(self, index: int) -> list[Mapping[str, int]]:
+        return [e for shard in self.all() if shard.index != index for e in shard.figures().values()]
 
     def _publish(self, shard: Shard) -> None:
         with self._lock:
@@ -103,11 +108,6 @@ class Shards:
         if not count or (shard := self._shards.get(shard_of(tenant, count))) is None:
             raise Unavailable("the daemon is starting")
         return shard
-
-    def is_frozen(self, tenant: str) -> bool:
-        count = self._state.shard_count()
-        shard = self._shards.get(shard_of(tenant, count)) if count else None
-        return shard is not None and shard.tenants.is_frozen(tenant)
 
     def tenant_count(self) -> int:
         return sum(len(shard.tenants) for shard in self.all())

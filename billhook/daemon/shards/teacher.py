@@ -1,23 +1,29 @@
-"""Takes each labelled row of the log to its model, or else sets it aside."""
+"""Takes the log's rows through the joiner to their models, or else sets them aside."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import wait
-from itertools import chain, groupby
+from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from billhook.connectors.state.dead_letters import FROZEN, Letter
+from billhook.connectors.state.checkpoints import Lineage
 from billhook.connectors.state.log import Entry
+from billhook.connectors.state.receipts import Receipt
 from billhook.daemon.context import Context
+from billhook.daemon.feedback.joiner import Joiner
+from billhook.daemon.feedback.outcomes import Outcome
 from billhook.daemon.log.entries import owner_of
 from billhook.daemon.log.rows import (
+    CONTENT_ID,
     FEATURES,
-    FIRST_MS,
     ID,
-    LABEL,
+    ITEM,
+    NO_ORIGINAL,
+    ORIGINAL,
+    SERVED_AS,
     TENANT,
-    Joined,
+    Lesson,
     Row,
     letter_for,
     recover_originals,
@@ -25,11 +31,12 @@ from billhook.daemon.log.rows import (
 )
 from billhook.daemon.shards.shard import Shard
 from billhook.daemon.tenants.tenants import NewWriter
+from billhook.daemon.tenants.versions import BURST
 
 TURN_ROWS = 1_000
 """Rows for each tenant that are unpacked ahead. Freeing more at once would hold up predictions."""
 
-_tenant = itemgetter(TENANT)
+_tenant, _id = itemgetter(TENANT), itemgetter(ID)
 
 
 class Logged(NamedTuple):
@@ -37,7 +44,13 @@ class Logged(NamedTuple):
     entry: Entry
 
 
-Unpacked = tuple[Logged, list[Any]]
+class _Turn(NamedTuple):
+    """What one entry gave the joiner, and what came of it."""
+
+    logged: Logged
+    rows: list[Any]
+    lessons: list[Row]
+    refused: list[tuple[Row, str]]
 
 
 class Teacher:
@@ -45,101 +58,99 @@ class Teacher:
     models' own work is then done for several entries at once, and on several threads."""
 
     def __init__(self, shard: Shard, new_writer: NewWriter, context: Context) -> None:
-        self._shard, self._tenants, self._late = shard, shard.tenants, shard.late
-        # Made before other threads see the shard: from Python 3.12 two could each make their own.
-        self._held = shard.held
+        self._shard, self._tenants = shard, shard.tenants
         self._new_writer, self._context, self._settings = new_writer, context, context.settings
+        self.joiner = Joiner(shard.ledgers, self, context.settings)
+        self.receipts: list[Receipt] = []
+        self._turns: list[_Turn] = []
+        self._taught: set[str] = set()
+        """The tenants that have lessons among the turns."""
+
+    def is_frozen(self, name: str) -> bool:
+        return self._tenants.is_frozen(name)
+
+    def lineage(self, name: str) -> Lineage:
+        return self._tenants[name].lineage if name in self._tenants else Lineage()
+
+    def has_room_for(self, name: str) -> bool:
+        """A late label took no place among the tenants when it was logged, so it needs one now."""
+        if name not in self._tenants and name not in self._taught:
+            if len(self._tenants.keys() | self._taught) >= self._settings.max_tenants:
+                return False
+            self._taught.add(name)
+        return True
 
     def teach(self, run: Iterable[Logged]) -> None:
-        gathered, names, count = list[Unpacked](), set[str](), 0
+        count = 0
         for logged in run:
-            gathered.append((logged, rows := unpack(logged.entry.body)))
-            names.update(map(_tenant, rows))
-            if (count := count + len(rows)) >= TURN_ROWS * len(names):
-                self._teach(gathered)
-                gathered, names, count = [], set(), 0
-        self._teach(gathered)
+            rows, receipt = unpack(logged.entry)
+            outcomes = self._join(rows, logged.entry.timestamp_ms)
+            self._end_turn(logged, rows)
+            if receipt:
+                told = [*zip(map(itemgetter(ITEM), rows), outcomes, strict=False)]
+                reasons = [(row[ITEM], why) for row, why in self._turns[-1].refused]
+                self.receipts.append((receipt, (told, reasons)))
+            if (count := count + len(rows)) >= TURN_ROWS * len(self._taught):
+                self._train()
+                count = 0
+        self._train()
 
-    def _teach(self, gathered: Sequence[Unpacked]) -> None:
-        coming = set[str]()
-        tables = [self._prepare(*each, coming) for each in gathered]
-        reasons = self._train(chain.from_iterable(tables))
-        for (logged, rows), table in zip(gathered, tables, strict=True) if reasons else ():
-            if refused := [row for row in table if id(row) in reasons]:
-                recover_originals(rows, logged.entry.body)
-                self._refuse(logged, [(row, reasons[id(row)]) for row in refused])
+    def carry_out(self, logged: Logged, order: Iterator[None]) -> None:
+        """Learn the lessons of one of the `Orders`, a turn at a time."""
+        for _ in order:
+            if len(self.joiner.lessons) >= TURN_ROWS:
+                self._end_turn(logged, [])
+                self._train()
+        self._end_turn(logged, [])
+        self._train()
 
-    def release(self, logged: Logged, tenant: str) -> None:
-        """Learn the labels that were held for a tenant while it was frozen."""
-        timestamp_ms = logged.entry.timestamp_ms
-        for rows in () if self._tenants.is_frozen(tenant) else self._held.take(tenant):
-            table = self._join(rows, timestamp_ms, set())
-            # With no spare room, the first labels would push out the records of the last.
-            self._shard.late.shrink(0, 2 * self._shard.max_kept_bytes)
-            reasons = self._train(table)
-            self._refuse(logged, [(row, reasons[id(row)]) for row in table if id(row) in reasons])
-        self._shard.expire(timestamp_ms)
+    def _join(self, rows: list[Any], at_ms: int) -> Iterable[Outcome | None]:
+        names = labelled = set(map(_tenant, rows))
+        has_ids = any(map(_id, rows))
+        if has_ids:
+            labelled = {row[TENANT] for row in rows if row[SERVED_AS] is None}
+            self._count_answers(row[TENANT] for row in rows if row[SERVED_AS])
+        self._keep_versions_before_bursts(labelled, at_ms)
+        if has_ids or any(map(self.is_frozen, names)):
+            return self.joiner.join(rows, at_ms)
+        self.joiner.pass_on(rows)
+        return repeat(Outcome.LEARNED)
 
-    def _prepare(self, logged: Logged, rows: list[Any], coming: set[str]) -> list[Row]:
-        """Return what an entry gives to learn. `coming` gathers the tenants that will be new."""
-        timestamp_ms, names = logged.entry.timestamp_ms, set(map(_tenant, rows))
-        frozen = set(filter(self._tenants.is_frozen, names))
-        self._shard.expire(timestamp_ms)
-        table = self._join(rows, timestamp_ms, frozen)
-        self._shard.expire(timestamp_ms)
-        if frozen and (waiting := [row for row in table if row[TENANT] in frozen]):
-            recover_originals(rows, logged.entry.body)
-            self._keep_for_later(logged, waiting)
-            table = [row for row in table if row[TENANT] not in frozen]
-        if any(name not in self._tenants for name in names):
-            table = self._within_limit(logged, table, coming)
-        return table
+    def _count_answers(self, names: Iterable[str]) -> None:
+        for name, count in Counter(names).items():
+            if tenant := self._tenants.get(name):
+                tenant.coverage.answered += count
 
-    def _join(self, rows: Sequence[Row], timestamp_ms: int, frozen: set[str]) -> list[Row]:
-        """Return the labelled rows. A frozen tenant's labels are left as they came."""
-        table, late = [], self._late
-        for row in rows:
-            if row[LABEL] is None and not (row := late.keep(row, timestamp_ms) or ()):
-                continue
-            if row[ID] is None or row[TENANT] in frozen or (row[FEATURES] and not late.wants(row)):
-                table.append(row)
-            elif joined := late.label(row, timestamp_ms):
-                table.append(joined)
-        return table
+    def _keep_versions_before_bursts(self, names: set[str], at_ms: int) -> None:
+        if any(name in self._taught and name not in self._tenants for name in names):
+            self._train()  # Or a new tenant's first pause would go unseen.
+        tenants = filter(None, map(self._tenants.get, names))
+        if bursting := [each.name for each in tenants if each.pace.begins_burst(at_ms)]:
+            self._train()
+            self._tenants.keep_versions(bursting, BURST, self._new_writer)
 
-    def _keep_for_later(self, logged: Logged, rows: Sequence[Row]) -> None:
-        """A frozen tenant's labels are dead letters while there is room, and are then held."""
-        shard = self._shard
-        for tenant, group in groupby(sorted(rows, key=_tenant), _tenant):
-            mine, room = list(group), 0
-            if tenant not in self._held:
-                letters = [self._frozen_letter(row) for row in mine]
-                room = shard.letters.room_for(letters)
-                shard.file(letters[:room], logged.position, logged.entry.timestamp_ms)
-            if rest := mine[room:]:
-                self._held.add(tenant, rest, logged.position, logged.entry.timestamp_ms)
-                self._context.metrics.count("dead", len(rest))
+    def _end_turn(self, logged: Logged, rows: list[Any]) -> None:
+        lessons, refused = self.joiner.take()
+        self._turns.append(_Turn(logged, rows, lessons, refused))
+        self._taught.update(map(_tenant, lessons))
 
-    def _frozen_letter(self, row: Row) -> Letter:
-        """A label that was waiting keeps its own time, or it would overrule those after it."""
-        letter = letter_for(row, FROZEN, self._settings.layout)
-        return letter._replace(timestamp_ms=row[FIRST_MS]) if len(row) > FIRST_MS else letter
+    def _train(self) -> None:
+        turns, self._turns = self._turns, []
+        reasons = self._learn([row for turn in turns for row in turn.lessons])
+        self._taught.clear()
+        for logged, _, lessons, _ in turns:
+            for tenant in map(self._tenants.__getitem__, set(map(_tenant, lessons))):
+                tenant.pace.last_ms = tenant.pace.last_ms or logged.entry.timestamp_ms
+        for logged, rows, lessons, refused in turns:
+            refused += (
+                [(row, reasons[id(row)]) for row in lessons if id(row) in reasons]
+                if reasons
+                else []
+            )
+            if refused:
+                self._refuse(logged, rows, refused)
 
-    def _within_limit(self, logged: Logged, table: list[Row], coming: set[str]) -> list[Row]:
-        """A late label took no place among the tenants when it was logged, so it needs one now."""
-        admitted, refused = [], []
-        for row in table:
-            if row[TENANT] not in self._tenants and row[TENANT] not in coming:
-                full = len(self._tenants) + len(coming) >= self._settings.max_tenants
-                if full and isinstance(row, Joined):
-                    refused.append((row, self._settings.too_many_tenants))
-                    continue
-                coming.add(row[TENANT])
-            admitted.append(row)
-        self._refuse(logged, refused)
-        return admitted
-
-    def _train(self, rows: Iterable[Row]) -> dict[int, str]:
+    def _learn(self, rows: Sequence[Row]) -> dict[int, str]:
         """Return why the models refused any rows, by each row's `id`."""
         by_owner, of_tenant = defaultdict[str, list[Row]](list), dict[str, list[Row]]()
         for row in rows:
@@ -150,9 +161,20 @@ class Teacher:
         jobs = [submit(train, mine, self._new_writer) for mine in by_owner.values()]
         wait(jobs)
         reasons = {id(row): reason for job in jobs for row, reason in job.result()}
-        self._context.metrics.count("learned", sum(map(len, by_owner.values())) - len(reasons))
+        self._context.metrics.count("learned", len(rows) - len(reasons))
         return reasons
 
-    def _refuse(self, logged: Logged, refused: Sequence[tuple[Row, str]]) -> None:
-        letters = [letter_for(*each, self._settings.layout) for each in refused]
+    def _refuse(self, logged: Logged, rows: list[Any], refused: Sequence[tuple[Row, str]]) -> None:
+        if rows:
+            recover_originals(rows, logged.entry.body)
+        letters = [letter_for(_as_sent(row), why, self._settings.layout) for row, why in refused]
         self._shard.file(letters, logged.position, logged.entry.timestamp_ms)
+
+
+def _as_sent(row: Row) -> Row:
+    """A late label is set aside with its record, which may have gone by the time it is resent."""
+    if isinstance(row, Lesson):
+        if row.row[FEATURES] == row[FEATURES] or row.row[CONTENT_ID]:
+            return row.row
+        row[ORIGINAL] = NO_ORIGINAL
+    return row

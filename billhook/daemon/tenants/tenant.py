@@ -3,19 +3,22 @@
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from operator import itemgetter
 from typing import NamedTuple
 
-from billhook.connectors.state.checkpoints import Stored, Version
+from billhook.arrays import Bools
+from billhook.connectors.state.checkpoints import Lineage, Stored, Version
 from billhook.connectors.state.log import now_ms
 from billhook.connectors.worker import explain
 from billhook.core.classifier import Classifier
 from billhook.core.report.types import Anatomy, Refusal, Report
 from billhook.core.snapshot import Snapshot
 from billhook.daemon.context import Context
-from billhook.daemon.log.rows import FEATURES, LABEL, WEIGHT, Row, pasts_of
+from billhook.daemon.log.rows import FEATURES, LABEL, WEIGHT, Lesson, Row
 from billhook.daemon.tenants.loader import ModelLoader
-from billhook.daemon.tenants.versions import thin
+from billhook.daemon.tenants.trends import Coverage, Pace, RiseWatch, is_flood
+from billhook.daemon.tenants.versions import BURST, RISE, marked, thin
 from billhook.errors import Unavailable
 
 SNAPSHOT_ROWS = 100
@@ -55,6 +58,11 @@ class Tenant:
         known = stored or Stored("", 0, 0, "")
         self.version, self.learned = known.version, known.learned
         self.frozen, self.rolled_back_at = known.frozen, known.rolled_back_at
+        latest = known.versions[-1] if known.versions else Version(0, 0, 0, "")
+        self.error, self.lineage = latest.error, latest.lineage
+        self.pace = Pace(**known.trends.get("pace", {}))
+        self.coverage = Coverage(**known.trends.get("coverage", {}))
+        self._rise = RiseWatch(**known.trends.get("rise", {}))
         self.used_at = 0.0
         self.served: Served | None = None
         self.fallback: Served | None = None
@@ -117,17 +125,30 @@ class Tenant:
         columns = [list(map(itemgetter(place), rows)) for place in (FEATURES, LABEL, WEIGHT)]
         features, labels, weights = columns
         given = None if weights.count(1.0) == len(weights) else weights
-        observer, pasts = self._context.metrics.observer, pasts_of(rows)
+        lessons = [row for row in rows if type(row) is Lesson] if Lesson in map(type, rows) else []
+        has_pasts = any(each.past for each in lessons)
+        pasts = [getattr(row, "past", None) for row in rows] if has_pasts else None
         with self._lock:
             model = self._loaded()
             self._publish(SNAPSHOT_ROWS)
             model.borrow_from(lenders)
+            scored, observer = model.totals()[0], self._context.metrics.observer
             refusals = model.learn_records(features, labels, given, observer, pasts)
             model.borrow_from(None)
             self.version += len(rows) - len(refusals)
             self.learned = model.learned
+            if lessons:
+                self.lineage = self.lineage._replace(end=lessons[-1].number + 1)
+            if newly_scored := model.totals()[0] - scored:
+                self.coverage.add_scored(newly_scored)
+                self.error = self._error_of(model)
             self._publish(SNAPSHOT_ROWS)
         return refusals
+
+    def _error_of(self, model: Classifier) -> float | None:
+        mistakes = model.recent_mistakes()
+        is_known = len(mistakes) and not self.coverage.is_only_mistakes(mistakes)
+        return float(mistakes.mean()) if is_known else None
 
     def learn_or_refuse(self, rows: Sequence[Row], lenders: Lenders | None) -> list[Refusal]:
         """As `learn`, but if the model fails, undo what it did and refuse all the rows."""
@@ -147,9 +168,10 @@ class Tenant:
         with self._lock:
             return self._loaded().lend()
 
-    def replace(self, model: Classifier, *, rollback: bool = False) -> None:
+    def replace(self, model: Classifier, lineage: Lineage, *, rollback: bool) -> None:
         with self._lock:
-            self.learned = self._hold(model).learned
+            self.learned, self.lineage = self._hold(model).learned, lineage
+            self.error, self._rise = self._error_of(model), RiseWatch()
             self.version += 1
             if rollback:
                 self.rolled_back_at = (*self.rolled_back_at, self.learned)[-ROLLBACKS_LISTED:]
@@ -186,6 +208,7 @@ class Tenant:
         if self._summary is None or self._summary.version != self.version:
             self._publish()  # Whoever is told of a version may then predict with it.
             self._summary = Summary(self.learned, self.version, self._loaded().digest())
+            self.error = self._error_of(self._loaded())  # Format 1 did not store it.
         return self._summary
 
     def report(self) -> tuple[int, Report]:
@@ -194,7 +217,12 @@ class Tenant:
         if stale and self._lock.acquire(timeout=REPORT_WAIT_S):
             try:
                 budget = self._context.settings.serving_budget
-                self._report = self._publish().version, self._loaded().report(budget)
+                report = self._loaded().report(budget)
+                is_known = self._error_of(self._loaded()) is not None
+                self._report = (
+                    self._publish().version,
+                    report if is_known else _without_rates(report),
+                )
             finally:
                 self._lock.release()
         if self._report is None:
@@ -214,11 +242,42 @@ class Tenant:
         stored = self.stored
         if stored is None or self.changed:
             with self._lock:  # Another trainer may be at work on this tenant.
-                model, summary = self._loaded().to_bytes(), self._summarise()
-            latest = Version(summary.version, summary.learned, now_ms(), put(model))
-            stored = Stored(latest.blob, *summary, thin((*self.versions, latest)))
-        return stored._replace(frozen=self.frozen, rolled_back_at=self.rolled_back_at)
+                model, summary = self._loaded(), self._summarise()
+                blob, totals, mistakes = model.to_bytes(), model.totals(), model.recent_mistakes()
+                facts = self.error, self.lineage
+            latest = Version(summary.version, summary.learned, now_ms(), put(blob), *facts)
+            versions = self._with_reasons((*self.versions, latest), totals, mistakes)
+            stored = Stored(latest.blob, *summary, thin(versions, self._rise.calm_version))
+        trends = {"pace": self.pace, "coverage": self.coverage, "rise": self._rise}
+        return stored._replace(
+            frozen=self.frozen,
+            rolled_back_at=self.rolled_back_at,
+            trends={name: vars(each).copy() for name, each in trends.items()},
+        )
+
+    def _with_reasons(
+        self, versions: tuple[Version, ...], totals: tuple[int, int], mistakes: Bools
+    ) -> tuple[Version, ...]:
+        """Mark the earlier versions that the newest shows to be worth keeping."""
+        error = float(mistakes.mean()) if len(mistakes) else 1.0
+        if (good := self._rise.update(versions[-1].version, *totals, error)) is not None:
+            versions = marked(versions, good, RISE)
+        if len(versions) > 2 and is_flood(*versions[-3:]):
+            versions = marked(versions, versions[-2].version, BURST)
+        return versions
+
+    def keep_version(self, reason: str) -> None:
+        """Keep the stored model among the versions, for this reason."""
+        if stored := self.stored:
+            self.stored = stored._replace(versions=marked(stored.versions, stored.version, reason))
 
     def to_bytes(self) -> bytes:
         with self._lock:
             return self._loaded().to_bytes()
+
+
+def _without_rates(report: Report) -> Report:
+    classes = tuple(replace(each, precision=None, recall=None) for each in report.classes)
+    return replace(
+        report, error=None, last_label_error=None, whole_pool_error=None, classes=classes
+    )

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -89,6 +89,13 @@ class Tenants(dict[str, Tenant]):
             if not stayed.isdisjoint(changed):
                 self.put_away(changed, new_writer())
                 cache.trim()
+
+    def keep_versions(self, names: Iterable[str], reason: str, new_writer: NewWriter) -> None:
+        """Keep these tenants' models as they stand, to roll back to."""
+        tenants = list(filter(None, map(self.get, names)))
+        self.put_away([each for each in tenants if each.changed], new_writer())
+        for tenant in tenants:
+            tenant.keep_version(reason)
 
     def put_away(self, tenants: Sequence[Tenant], writer: CheckpointWriter) -> None:
         """Store models ahead of a checkpoint. After a crash they are garbage, and are replayed."""

@@ -120,7 +120,7 @@ def test_the_quick_reading_agrees_with_the_full_one_or_declines(array, indent):
     assert [json.loads(each) for each in decoded.originals.values()] == array
     if found := read_plain(pieces, Layout()):
         assert pieces == list(decoded.originals.values())
-        expected = [(e.tenant, e.label, e.id, e.weight) for _, e in decoded.records]
+        expected = [(e.tenant, e.label, e.id, e.weight, e.mailbox) for _, e in decoded.records]
         assert repr(list(zip(*found, strict=True))) == repr(expected)
         assert all(each.features or each.id is None for _, each in decoded.records)
 

@@ -43,12 +43,22 @@ def test_a_label_may_come_first_and_the_tenant_need_not_have_a_model(tmp_path):
         assert client.outcome() == {"default": outcome(teach(taught([]), FIRST, answers))}
 
 
-def test_ids_join_only_within_a_tenant_and_deduplicate_only_late_labels(client):
-    client.learn(FIRST * 2)
-    client.predict(asked(messages(5, "other")))
-    client.learn(labels(FIRST[:5]))
-    assert client.outcome() == {"default": outcome(taught(FIRST * 2))}
+def test_ids_join_only_within_a_tenant(client):
+    client.learn(FIRST)
+    client.predict(asked(messages(5, "other", 100)))
+    client.learn(labels(LATER[:5]))
+    assert client.outcome() == {"default": outcome(taught(FIRST))}
     assert late(client) == {"waiting": 5}
+
+
+def test_a_whole_record_counts_once_and_a_bare_label_then_corrects_it(client):
+    client.learn(FIRST * 2)
+    client.learn(labels(FIRST))
+    expected = taught(FIRST)
+    assert client.outcome() == {"default": outcome(expected)}
+    assert client.label({"id": "m3", "label": "other"}) == ["corrected"]
+    expected.correct(only(FIRST, "text")[3], FIRST[3]["label"], "other")
+    assert client.outcome() == {"default": outcome(expected)}
 
 
 def test_an_id_that_is_used_for_another_record_starts_afresh(client):
@@ -79,7 +89,7 @@ def test_an_idle_daemon_expires_text_and_counts_it(tmp_path):
         client.set_aside(b"marker of a letter")
         until(lambda: late(client) == {"expired": 3, "unmatched": 2})
         until(lambda: not client.get("/v1/dead-letters").json())
-        until(lambda: not any(b"marker" in each.read_bytes() for each in tmp_path.iterdir()))
+        until(lambda: not client.stores(b"marker") and not client.kept_text())
 
 
 def test_a_daemon_that_is_never_idle_leaves_no_old_text_either(tmp_path):
@@ -93,19 +103,6 @@ def test_a_daemon_that_is_never_idle_leaves_no_old_text_either(tmp_path):
             written_after_a_label()
         client.learn([{"t": "marker " * 100_000, "label": "a"}] * 12)
         until(lambda: b"marker" not in written_after_a_label(), 10)
-
-
-def test_the_oldest_records_give_way_at_the_limit_on_size(tmp_path):
-    big = [each | {"text": each["text"] + " pad" * 2_500} for each in LATER]
-    with running(tmp_path, max_kept_mb=1) as client:
-        client.learn(FIRST)
-        client.predict(asked(big))
-        counts = late(client)
-        assert 90 < counts["kept"] < 105 and counts["expired"] == 150 - counts["kept"]
-    with running(tmp_path, max_kept_mb=1) as client:
-        assert late(client) == counts
-        client.learn(labels([big[0], big[-1]]))
-        assert (late(client)["waiting"], late(client)["matched"]) == (1, 1)
 
 
 def test_only_a_prediction_with_an_id_needs_the_log(client, monkeypatch):
@@ -174,7 +171,7 @@ def test_a_late_label_may_carry_its_schemas_other_fields_empty(client):
     assert late(client) == {"matched": 100}
     assert client.outcome() == {"default": outcome(teach(taught([]), FIRST, answers))}
     unknown = {"id": "unknown", "label": "ham"}
-    client.learn([unknown | empty | {"links": zero} for zero in (0, False, [0])])
+    client.learn([unknown | empty | {"text": "zero", "links": zero} for zero in (0, 1, [0])])
     assert client.report()["learned"] == 103
 
 
@@ -188,8 +185,8 @@ def test_a_late_labels_own_notes_are_not_learned_but_a_whole_record_is(client):
     assert client.predict(bare) == answers
     client.learn([each | {"tenant": "bare"} for each in labels(FIRST)])
     assert client.outcome()["default"] == client.outcome()["bare"]
-    client.learn(questions[0] | {"label": "ham", "reviewer": "r1"})
-    assert (late(client), client.report()["learned"]) == ({"matched": 100}, 101)
+    client.learn(questions[0] | {"label": FIRST[0]["label"], "reviewer": "r1"})
+    assert (late(client), client.report()["learned"]) == ({"matched": 100}, 100)
 
 
 @pytest.mark.parametrize("earlier", [[], ["ham"]])
@@ -203,10 +200,10 @@ def test_a_resent_label_does_not_undo_a_later_one(client, earlier):
     client.post("/v1/freeze")
     client.daemon.submit([read_record(label("spam"), Layout())])  # As a topic does.
     client.post("/v1/resume")
-    client.learn(label("ham"))
+    client.learn(label("eggs"))
     corrected = client.outcome()
     assert client.resend()["resent"] == 1
-    assert client.outcome() == corrected and corrected["default"][0] == 101
+    assert client.outcome() == corrected and corrected["default"][0] == 101 + len(earlier)
 
 
 def test_a_late_label_takes_a_tenants_place_only_when_it_is_learned(tmp_path):

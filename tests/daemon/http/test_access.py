@@ -47,8 +47,13 @@ def test_every_route_needs_its_role_and_only_probes_and_the_page_need_none(tmp_p
     expected |= {
         ("GET", path): "nobody" for path in ("/", "/static/main.js", "/healthz", "/readyz")
     }
-    expected |= {each: "admin" for each in routes if re.match("/v1/(export|dead-letters)", each[1])}
-    assert found == expected | {("POST", "/v1/predict"): "read", ("POST", "/v1/learn"): "learn"}
+    expected |= {
+        each: "admin"
+        for each in routes
+        if re.match("/v1/(export|dead-letters|held|mailbox)", each[1])
+    }
+    expected |= {("POST", path): "learn" for path in ("/v1/learn", "/v1/label")}
+    assert found == expected | {("POST", "/v1/predict"): "read"}
 
 
 def test_off_loopback_the_daemon_does_not_start_unguarded(tmp_path, capsys):

@@ -108,7 +108,8 @@ def test_any_tenant_name_stays_text(client, tenant):
 
 
 def test_a_retried_batch_counts_once_even_after_a_restart(tmp_path):
-    records, key = make_records(2_500, tenants=2), {"Idempotency-Key": "a"}
+    records = [each | {"id": None} for each in make_records(2_500, tenants=2)]
+    key = {"Idempotency-Key": "a"}
     for _ in range(2):
         with running(tmp_path) as client:
             assert client.learn(records, headers=key) == client.learn(records, headers=key)
@@ -122,7 +123,7 @@ def test_a_retried_batch_counts_once_even_after_a_restart(tmp_path):
 def test_predictions_do_not_wait_for_training(client, stalled):
     client.learn(make_records(200))
     stalled.set()
-    client.post("/v1/learn", json=make_records(10))
+    client.post("/v1/learn", json=make_records(10, first=200))
     assert stalled.inside.wait(30)
     assert client.post("/v1/predict", json={"x": 1, "y": 1}).json()["version"] == 200
     assert samples(client)["billhook_backlog_records",] == 10

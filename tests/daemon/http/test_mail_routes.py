@@ -5,14 +5,20 @@ from kafka import KafkaProducer
 
 from billhook.cli import main
 from billhook.connectors.formats.decoder import Decoder
-from billhook.connectors.mail.features import mail_features
+from billhook.connectors.mail.features import read_mail
 from billhook.connectors.records import Layout
 from tests.connectors.mail.samples import mbox, message, write
 from tests.daemon.embedded import running
 from tests.faults.oracle import undisturbed, until
 
-MAIL = [(message("Lunch", "noon at the cafe"), "ham"), (message("Prize", "pills"), "spam")] * 15
-RECORDS = [mail_features(raw) | {"label": label, "tenant": "é"} for raw, label in MAIL]
+MAIL = [
+    (message(f"{subject} {n}", text), label)
+    for n in range(15)
+    for subject, text, label in [("Lunch", "noon at the cafe", "ham"), ("Prize", "pills", "spam")]
+]
+RECORDS = [
+    read_mail(raw, is_report=True).features | {"label": label, "tenant": "é"} for raw, label in MAIL
+]
 
 
 def post(client, route, raw, key="", **query):
@@ -45,7 +51,7 @@ def test_a_sender_chooses_neither_id_nor_tenant():
     decode = Decoder(Layout(id="message-id", tenant="from")).decode
     raw = message(headers="Message-ID: <1@example.com>\n")
     [(_, record)] = decode(raw, {}).records
-    assert (record.id, record.tenant) == (None, "default")
+    assert (record.id, record.tenant) == (record.content_id, "default")
     assert decode(raw, {"id": b"m1"}).records[0][1].id == "m1"
     assert "UTF-8" in decode(raw, {"label": b"\xff"}).rejected[0][1]
 

@@ -10,7 +10,6 @@ from kafka import KafkaProducer
 from billhook.connectors.records import Layout, read_record
 from billhook.connectors.state.log import now_ms
 from billhook.core.data.limits import MAX_CLASSES
-from billhook.daemon.feedback.ledger import OVERHEAD_BYTES, Ledger
 from billhook.daemon.log.rows import FEATURES, LABEL
 from billhook.daemon.tenants.tenant import Tenant
 from tests.daemon.embedded import running
@@ -68,12 +67,11 @@ def test_mail_keeps_its_bytes_and_headers_and_is_resent_to_its_tenant(broker, tm
         assert client.outcome().keys() == {"first", "acme"}
 
 
-def test_a_freeze_loses_no_label_however_few_letters_are_kept(tmp_path, monkeypatch):
+def test_a_freeze_loses_no_label_however_few_letters_are_kept(tmp_path):
     def feed(first, stop):  # As a topic does.
         client.daemon.submit(read_record(each, Layout()) for each in records[first:stop])
         client.settle()
 
-    monkeypatch.setattr("billhook.daemon.feedback.held.SEGMENT_BYTES", 15_000)
     records = make_records(700)
     for first, stop in [(0, 100), (100, 200), (200, 450), (450, 700)]:
         with running(tmp_path, max_dead_letters=10) as client:
@@ -82,35 +80,30 @@ def test_a_freeze_loses_no_label_however_few_letters_are_kept(tmp_path, monkeypa
             for _ in range(3):
                 client.set_aside(b"another source's bad message")
     with running(tmp_path, max_dead_letters=10) as client:
-        assert client.report()["held"] == 595
-        assert "billhook_dead_letters 605" in client.get("/metrics").text
+        assert client.report()["held"] == 600
+        assert 'billhook_held_labels{tenant="default"} 600' in client.get("/metrics").text
         assert client.resend()["resent"] == 0
         client.post("/v1/resume")
         assert [client.resend()["resent"] for _ in range(2)] == [600, 0]
         assert client.outcome() == undisturbed(records)
 
 
-def test_releasing_held_late_labels_takes_bounded_memory(tmp_path, monkeypatch):
-    def put_and_measure(ledger, *item):
-        put(ledger, *item)
-        sizes.append(ledger.bytes / 2**20)
+def test_held_labels_are_learned_a_bounded_number_at_a_time(client, monkeypatch):
+    def learn_and_count(tenant, rows, lenders):
+        sizes.append(len(rows))
+        return learn(tenant, rows, lenders)
 
-    put, sizes = Ledger.put, []
-    monkeypatch.setattr(Ledger, "put", put_and_measure)
-    monkeypatch.setattr("billhook.daemon.feedback.held.SEGMENT_BYTES", 15_000)
-    with running(tmp_path, max_dead_letters=1, max_kept_mb=1) as client:
-        client.learn({"x": 1, "label": "a"})
-        client.predict({"x": 2, "id": 3_000})  # Its label comes after more than the limit's worth.
-        client.post("/v1/freeze")
-        client.daemon.submit(read_record({"id": n, "label": "a"}, Layout()) for n in range(10_000))
-        client.post("/v1/resume")
-        assert client.resend()["resent"] == 10_000
-        late = client.report()["late"]
-    assert max(sizes) < 2.5 and late["matched"] == 1 and late["waiting"] < 2**20 / OVERHEAD_BYTES
+    learn, sizes = Tenant.learn, []
+    client.learn({"x": 1, "label": "a"})
+    client.post("/v1/freeze")
+    client.learn(make_records(5_000))
+    monkeypatch.setattr(Tenant, "learn", learn_and_count)
+    client.post("/v1/held/learn")
+    client.settle()
+    assert (sum(sizes), max(sizes)) == (5_000, 1_000)
 
 
-@pytest.mark.parametrize("room", [1, 100], ids=["held", "letters"])
-def test_a_freeze_gives_no_record_a_stale_label_or_that_of_another(tmp_path, monkeypatch, room):
+def test_a_freeze_gives_no_record_a_stale_label_or_that_of_another(tmp_path, monkeypatch):
     def label(name, value):
         client.daemon.submit([read_record({"id": name, "label": value}, Layout())])
         client.settle()
@@ -122,7 +115,7 @@ def test_a_freeze_gives_no_record_a_stale_label_or_that_of_another(tmp_path, mon
     learn, learned = Tenant.learn, []
     monkeypatch.setattr(Tenant, "learn", learn_and_note)
     monkeypatch.setattr("billhook.daemon.log.entries.now_ms", count(now_ms()).__next__)
-    with running(tmp_path, max_dead_letters=room) as client:
+    with running(tmp_path) as client:
         client.learn({"x": 0, "label": "a"})
         label("early", "mistaken")
         client.post("/v1/freeze")
@@ -133,22 +126,4 @@ def test_a_freeze_gives_no_record_a_stale_label_or_that_of_another(tmp_path, mon
         label("reused", "of 3")
         client.post("/v1/resume")
         client.resend()
-        assert client.report()["late"]["unmatched"] == 1
-    assert learned == [(0, "a"), (1, "corrected"), (3, "of 3")]
-
-
-@pytest.mark.parametrize("way", ["expiry", "deletion"])
-def test_held_labels_leave_storage_as_other_text_does(tmp_path, way):
-    def stored():
-        return any(b"marker" in each.read_bytes() for each in tmp_path.iterdir())
-
-    flags = {"retention_hours": 2 / 3600, "checkpoint_interval_s": 0.1} if way == "expiry" else {}
-    with running(tmp_path, max_dead_letters=1, **flags) as client:
-        client.learn({"x": 1, "label": "a"})
-        client.post("/v1/freeze")
-        client.daemon.submit([read_record({"t": "marker", "label": 1}, Layout())])
-        client.post("/v1/freeze")  # It waits for a checkpoint.
-        assert client.report()["held"] == 1 and stored()
-        if way == "deletion":
-            client.post("/v1/delete")
-        until(lambda: not stored(), 20)
+    assert learned == [(0, "a"), (1, "mistaken"), (1, "corrected"), (2, "of 2"), (3, "of 3")]

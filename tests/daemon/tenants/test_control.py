@@ -8,7 +8,7 @@ from billhook.connectors.state.checkpoints import Version
 from billhook.daemon.tenants.tenant import Tenant
 from billhook.daemon.tenants.versions import thin
 from tests.daemon.embedded import running
-from tests.daemon.mailroom import asked, labels, messages, outcome, taught, teach
+from tests.daemon.mailroom import asked, labels, messages, only, outcome, taught, teach
 from tests.faults.oracle import SMALL_MODEL, make_records, undisturbed, until
 
 FIRST, LATER = messages(100), messages(70, first=100)
@@ -21,12 +21,11 @@ def test_a_frozen_tenant_answers_and_loses_no_label_silently(tmp_path):
         assert client.post("/v1/freeze").json() == {"tenant": "default", "applied": True}
     with running(tmp_path) as client:
         assert client.report()["frozen"]
-        answer = client.learn([LATER[0], LATER[0] | {"tenant": "other"}])
-        assert answer["accepted"] == 1 and "frozen" in answer["rejected"][0]["reason"]
+        client.learn([*LATER[:10], LATER[0] | {"tenant": "other"}])
         client.daemon.submit(read_record(each, Layout()) for each in LATER[:-1])  # As a topic does.
         answers = client.predict(asked(LATER[-1:]))
         assert client.outcome()["default"] == outcome(taught(FIRST))
-        assert len(client.resend()["failed"]) == 70
+        assert (client.resend()["resent"], client.report()["held"]) == (0, 70)
         client.post("/v1/resume")
         assert client.resend()["resent"] == 70
         expected = teach(taught(FIRST + LATER[:-1]), LATER[-1:], answers)
@@ -69,9 +68,14 @@ def test_deleting_removes_every_stored_byte_and_frees_the_tenants_place(tmp_path
         client.daemon.submit([read_record(leaver[0], Layout())])
         client.settle()
         blob = client.get("/v1/export?tenant=leaver").content[-32:]
-        assert stored(b"farewell") and stored(blob) and "leaver" in client.get("/metrics").text
+        assert (
+            b"farewell" in client.kept_text()
+            and stored(blob)
+            and "leaver" in client.get("/metrics").text
+        )
         assert client.post("/v1/delete?tenant=leaver").json()["had_model"]
         until(lambda: not any(map(stored, (b"farewell", b"leaver", blob))))
+        until(lambda: b"farewell" not in client.kept_text())
         assert "leaver" not in client.get("/metrics").text
         assert client.get("/v1/dead-letters").json() == []
         assert client.get("/v1/versions?tenant=leaver").status_code == 404
@@ -119,31 +123,28 @@ def test_a_burst_of_new_tenants_stays_within_the_limit_and_idle_ones_leave(tmp_p
         assert client.predict({"tenant": "t1", "x": 1})["label"]
 
 
-def test_a_keyed_batch_sent_again_after_a_resume_adds_just_what_was_rejected(tmp_path, monkeypatch):
+def test_a_keyed_batch_sent_again_adds_just_what_was_rejected(tmp_path, monkeypatch):
     monkeypatch.setattr("billhook.daemon.log.entries.ENTRY_ROWS", 16)
-    others, key = messages(len(LATER), "other"), {"Idempotency-Key": "batch"}
-    mixed = [each for pair in zip(LATER, others, strict=True) for each in pair]
-    mixed.append({"tenant": "other", "text": "no label"})
-    with running(tmp_path) as client:
-        client.learn(FIRST)
-        client.post("/v1/freeze")
+    mine, others = (only(messages(70, name), "tenant", "text", "label") for name in "ab")
+    mixed, key = (
+        [each for pair in zip(mine, others, strict=True) for each in pair],
+        {"Idempotency-Key": "k"},
+    )
+    with running(tmp_path, max_tenants=1) as client:
         for _ in range(2):
-            assert client.learn(mixed, headers=key)["accepted"] == len(others)
+            assert client.learn(mixed, headers=key)["accepted"] == 70
     with running(tmp_path) as client:
-        for order in ("resume", "freeze", "resume"):
-            client.post(f"/v1/{order}")
+        for _ in range(2):
             client.learn(mixed, headers=key)
-            assert client.outcome() == {
-                "default": outcome(taught(FIRST + LATER)),
-                "other": outcome(taught(others)),
-            }
+            assert client.outcome() == {"a": outcome(taught(mine)), "b": outcome(taught(others))}
 
 
 def test_a_frozen_tenants_mail_is_resent_to_it_though_json_names_no_tenant(tmp_path):
     with running(tmp_path, tenant="") as client:
         envelope = {"tenant": "acme", "label": "ham"}
-        [(_, mail)] = client.daemon.decoder.decode(b"Subject: Lunch\n\nAt noon", envelope).records
         for order in ("freeze", "resume"):
+            raw = b"Subject: %s\n\nAt noon" % order.encode()
+            [(_, mail)] = client.daemon.decoder.decode(raw, envelope).records
             client.daemon.submit([mail])
             client.settle()
             client.post(f"/v1/{order}?tenant=acme")

@@ -3,7 +3,7 @@
 import os
 import struct
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,8 +13,18 @@ from billhook.connectors.kafka.cluster import Cluster, Patience
 from billhook.connectors.kafka.internals import close_quietly
 from billhook.connectors.kafka.topics import pieces_of
 from billhook.connectors.kafka.transactions import Transactor
-from billhook.connectors.state.kafka.mirror import BLOB, MARK, Mirror, piece_key, state_value
+from billhook.connectors.state.kafka.changelog import ChangelogPages
+from billhook.connectors.state.kafka.mirror import (
+    BLOB,
+    MARK,
+    RECEIPT,
+    Mirror,
+    piece_key,
+    state_value,
+)
 from billhook.connectors.state.log import Stretch
+from billhook.connectors.state.pages import Pages
+from billhook.connectors.state.receipts import Receipt
 from billhook.errors import Unavailable
 
 _KEY = struct.Struct(">8sI")
@@ -59,7 +69,10 @@ class Assembler:
 
 
 class KafkaClaim:
-    def __init__(self, cluster: Cluster, mirror: Mirror, group: str, shard: int) -> None:
+    def __init__(
+        self, cluster: Cluster, mirror: Mirror, group: str, shard: int, pages: ChangelogPages
+    ) -> None:
+        self.pages: Pages = pages
         self._cluster, self._mirror, self._topics = cluster, mirror, mirror.topics
         self._shard, self._log = shard, TopicPartition(mirror.topics.log, shard)
         self.log_id = f"{self._topics.described[self._topics.log].id}/{self._topics.shards}"
@@ -68,6 +81,8 @@ class KafkaClaim:
             self._transactor = Transactor(cluster, f"{group}-shard-{shard}")
             opened.callback(self._transactor.close)
             self.write({})  # Once its mark is read back, so is all that earlier owners wrote.
+            pages.resume(self._transactor)
+            opened.callback(pages.pause)
             # The broker answers as soon as there is an entry, so a long wait delays nothing.
             self._consumer = cluster.consumer(fetch_max_wait_ms=10_000)
             opened.callback(close_quietly, self._consumer)
@@ -111,6 +126,14 @@ class KafkaClaim:
 
         mark = self._transactor.commit(work, sum(map(len, put.values())))
         self._mirror.wait_past(self._shard, mark)
+
+    def announce(self, receipts: Sequence[Receipt]) -> None:
+        def work(producer: KafkaProducer) -> None:
+            for each in receipts:
+                value = state_value(*each)
+                producer.send(self._topics.state, value, RECEIPT.encode(), partition=self._shard)
+
+        self._transactor.commit(work)
 
     def trim(self, position: int) -> None:
         self._cluster.administer(lambda admin: admin.delete_records({self._log: position}))

@@ -12,15 +12,18 @@ from billhook.connectors.kafka.cluster import TIMEOUT_S, Cluster
 from billhook.connectors.kafka.internals import close_quietly
 from billhook.connectors.kafka.positions import Position
 from billhook.connectors.kafka.topics import Internal
+from billhook.connectors.state.receipts import Receipts
 from billhook.errors import NewerState, Unavailable
 
-FORMAT = 1
+FORMAT = 2
 
 # Keys on the state topic. A value is a JSON array that starts with FORMAT.
 BLOB = "blob/"
 """Then the blob's name. The value gives its first offset on the blob topic, and its pieces."""
 INPUT = "input/"
 """Then TOPIC/PARTITION, in partition 0. The value is a `Position`."""
+RECEIPT = "receipt"
+"""The value is a receipt's name and contents, for whichever daemon awaits it."""
 MARK = "mark"
 """Says nothing. Whoever reads up to their own mark has seen every earlier transaction."""
 
@@ -38,8 +41,8 @@ def piece_key(name: str, number: int) -> bytes:
 
 
 class Mirror:
-    def __init__(self, cluster: Cluster, topics: Internal) -> None:
-        self.topics = topics
+    def __init__(self, cluster: Cluster, topics: Internal, receipts: Receipts) -> None:
+        self.topics, self._receipts = topics, receipts
         self.closed = False
         self._cluster = cluster
         self._partitions = [TopicPartition(topics.state, n) for n in range(topics.shards)]
@@ -69,7 +72,10 @@ class Mirror:
         version, *values = orjson.loads(value)
         if version > FORMAT:
             raise NewerState(f"topic {self.topics.state!r}")
-        self._records[shard][key] = values
+        if key == RECEIPT:
+            self._receipts.deliver(*values)
+        else:
+            self._records[shard][key] = values
 
     def caught_up(self) -> bool:
         """Whether it has read all that the topic held when it began."""

@@ -1,4 +1,4 @@
-"""State on Kafka, shared by the daemons of a consumer group. They need no disk."""
+"""State on Kafka, shared by the daemons of a consumer group."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -13,11 +13,13 @@ from billhook.connectors.kafka.reader import as_commits
 from billhook.connectors.kafka.topics import open_topics
 from billhook.connectors.state.backlog import Backlog
 from billhook.connectors.state.kafka.appender import Appender
+from billhook.connectors.state.kafka.changelog import ChangelogPages
 from billhook.connectors.state.kafka.claim import KafkaClaim, send_entry, send_mark
 from billhook.connectors.state.kafka.membership import Assignment, Membership
 from billhook.connectors.state.kafka.mirror import Mirror, input_key, state_value
 from billhook.connectors.state.log import Entry
 from billhook.connectors.state.protocols import Advance
+from billhook.connectors.state.receipts import Receipts
 from billhook.connectors.worker import Worker
 from billhook.errors import Unavailable
 
@@ -46,7 +48,8 @@ class KafkaBlobs(NamedTuple):
 
 class KafkaState:
     def __init__(self, cluster: Cluster, settings: GroupSettings) -> None:
-        self.backlog = Backlog()
+        self.backlog, self.receipts = Backlog(), Receipts()
+        self._pages: dict[int, ChangelogPages] = {}
         self._cluster, self._settings, self._group = cluster, settings, settings.group
         self._mirror: Mirror | None = None
         self._membership = Membership(self._group, settings.inputs, settings.session_timeout_s)
@@ -66,7 +69,7 @@ class KafkaState:
     def _follow_state(self) -> None:
         settings = self._settings
         topics = open_topics(self._cluster, self._group, settings.shards, settings.accept_loss)
-        with closing(Mirror(self._cluster, topics)) as mirror:
+        with closing(Mirror(self._cluster, topics, self.receipts)) as mirror:
             while not self._follower.stopping.is_set() and not mirror.closed:
                 mirror.poll()
                 if mirror.caught_up():
@@ -97,6 +100,8 @@ class KafkaState:
                 described = mirror.topics.described
                 mirror.closed |= self._cluster.describe(described) != described
                 self._watcher.report(None)
+            for shard in self._pages.keys() - self.owned():  # Its file goes with its last user.
+                del self._pages[shard]
             self._appender.fence_predecessors()
             if self.backlog.records and len(self.owned()) < mirror.topics.shards:
                 for at, end in self._cluster.group_offsets(self._group).items():
@@ -123,7 +128,12 @@ class KafkaState:
     def claim(self, shard: int) -> KafkaClaim:
         if shard not in self._membership.settled().shards:
             raise Unavailable("it went to another daemon")
-        return KafkaClaim(self._cluster, self.reachable_mirror(), self._group, shard)
+        mirror = self.reachable_mirror()
+        topic, pages = mirror.topics.records, self._pages.get(shard)
+        if pages is None or pages.topic_id != mirror.topics.described[topic].id:
+            at, topic_id = TopicPartition(topic, shard), mirror.topics.described[topic].id
+            pages = self._pages[shard] = ChangelogPages(self._cluster, at, topic_id)
+        return KafkaClaim(self._cluster, mirror, self._group, shard, pages)
 
     def blobs(self, shard: int) -> KafkaBlobs:
         return KafkaBlobs(self, shard)

@@ -28,7 +28,7 @@ onClick("campaign", async () => {
 onClick("freeze", async () => {
   const { tenant, report } = view;
   await post(report.frozen ? "resume" : "freeze", { tenant });
-  return report.frozen ? "Resumed: it is learning again." : "Frozen: it goes on answering. Until you resume it, labels are refused, and those from Kafka become dead letters.";
+  return report.frozen ? "Resumed: it is learning again." : "Frozen: it goes on answering. Until you resume it, its labels are held.";
 });
 
 onClick("roll-back", async () => {

@@ -1,0 +1,116 @@
+"""What the log can order for many labels at once: imply, release, discard, withdraw and erase.
+
+Those that teach are generators. They pause whenever the joiner has lessons enough to be learned.
+"""
+
+from collections.abc import Iterator
+
+from billhook.core.data.labels import Label
+from billhook.daemon.feedback.joiner import Joiner, Models
+from billhook.daemon.feedback.journals import Journal
+from billhook.daemon.feedback.kept import GIVEN, REAL, SERVED, Kept, is_content_id, mailbox_name
+from billhook.daemon.feedback.ledger import Ledger, Ledgers
+from billhook.daemon.log.rows import ID, label_row
+
+IMPLIED_WEIGHT = 0.25
+"""Of a served answer that nobody disputed. The model must not come to believe its own word."""
+
+
+class Orders:
+    def __init__(self, ledgers: Ledgers, joiner: Joiner, models: Models) -> None:
+        self._ledgers, self._journals = ledgers, ledgers.journals
+        self._joiner, self._models = joiner, models
+
+    def imply(self, tenant: str, stop: int, label: Label | None, at_ms: int) -> Iterator[None]:
+        """Learn the unlabelled records before entry `stop` as `label`, or else as they were
+        served."""
+        ledger = self._ledgers[tenant]
+        origin, weight = (SERVED, IMPLIED_WEIGHT) if label is None else (GIVEN, 1.0)
+        first, ledger.implied_to = ledger.implied_to, max(stop, ledger.implied_to)
+        for kept in self._ledgers.unlabelled(ledger, first, stop):
+            implied = kept.served[0] if label is None else label
+            if kept.may_imply and implied is not None and not self._is_held(ledger, kept):
+                row = label_row(tenant, kept.id, implied, None, weight)
+                self._joiner.relabel(ledger, kept, row, at_ms, origin)
+                yield
+
+    def _is_held(self, ledger: Ledger, kept: Kept) -> bool:
+        number = self._journals.latest(ledger.held, kept.id) if len(ledger.held) else None
+        return self._journals.read(ledger.held, number) is not None
+
+    def release(self, tenant: str, at_ms: int) -> Iterator[None]:
+        """Learn the held labels, in the order in which they came."""
+        ledger = self._ledgers[tenant]
+        self._journals.write()
+        for entries in self._journals.walk(ledger.held, 0, ledger.held.end):
+            for _, (row, copy) in entries:
+                if copy is None:
+                    self._joiner.pass_on([row])
+                else:
+                    kept = self._current(ledger, Kept.from_json(copy), at_ms)
+                    row[ID] = kept.id
+                    self._joiner.relabel(ledger, kept, row, at_ms)
+                yield
+        self._empty_held(ledger)
+
+    def _current(self, ledger: Ledger, copy: Kept, at_ms: int) -> Kept:
+        """Return a held label's record as it is now, or put it back if it has gone.
+
+        If its id has gone to another record, it is put back under a name that no caller can use.
+        """
+        now, spare_id = self._ledgers.find(ledger, copy.id), f"\0{copy.born}\0{copy.id}"
+        if now and (now.born == copy.born or is_content_id(copy.id)):
+            return now
+        if now and (spare := self._ledgers.find(ledger, spare_id)):
+            return spare
+        number = ledger.records.end
+        kept = copy._replace(id=spare_id if now else copy.id, features_at=number, features_ms=at_ms)
+        ledger.counts["kept"] += kept.awaits_label
+        self._ledgers.keep(ledger, kept, at_ms, copy.mailbox and mailbox_name(copy.mailbox))
+        return kept
+
+    def discard(self, tenant: str) -> None:
+        ledger = self._ledgers[tenant]
+        self._ledgers.count(ledger, "discarded", ledger.counts["held"])
+        self._empty_held(ledger)
+
+    def _empty_held(self, ledger: Ledger) -> None:
+        self._journals.drop_before(ledger.held, ledger.held.end)
+        ledger.held.known_from, ledger.counts["held"] = ledger.held.end, 0
+
+    def withdraw(self, tenant: str, mailbox: str, at_ms: int) -> Iterator[None]:
+        """Take back every label that came from a mailbox, the latest first."""
+        ledger, lineage = self._ledgers[tenant], self._models.lineage(tenant)
+        for record_id in reversed(self._ids_of(ledger, mailbox)):
+            kept = self._ledgers.find(ledger, record_id)
+            for noted in kept.in_force(lineage) if kept else ():
+                if kept and noted.origin == REAL and (noted.mailbox or kept.mailbox) == mailbox:
+                    row = label_row(tenant, record_id, None, noted.mailbox)
+                    self._joiner.relabel(ledger, kept, row, at_ms)
+                    yield
+                    break
+
+    def _ids_of(self, ledger: Ledger, mailbox: str) -> list[str]:
+        entries = self._journals.named(ledger.records, mailbox_name(mailbox))
+        return list(dict.fromkeys(Kept.from_json(entry).id for _, entry in entries))
+
+    def erase(self, tenant: str, record_id: str | None, mailbox: str | None) -> None:
+        """Forget a record, or a mailbox's records, with their labels."""
+        ledger = self._ledgers[tenant]
+        name = mailbox_name(mailbox) if mailbox else record_id or ""
+        entries = self._journals.named(ledger.records, name)
+        ids = dict.fromkeys(Kept.from_json(entry).id for _, entry in entries)
+        for each in ids:
+            kept = self._ledgers.find(ledger, each)
+            ledger.counts["kept"] -= bool(kept and kept.awaits_label)
+            self._erase(ledger.records, each)
+        held = sum(len(self._erase(ledger.held, each)) for each in dict.fromkeys([name, *ids]))
+        ledger.counts["held"] -= held
+        for each in dict.fromkeys(row[ID] for _, row in self._journals.named(ledger.waiting, name)):
+            self._erase(ledger.waiting, each)
+            ledger.counts["waiting"] -= not self._ledgers.has_known(ledger, each)
+
+    def _erase(self, journal: Journal, name: str) -> list[int]:
+        numbers = [number for number, _ in self._journals.named(journal, name)]
+        journal.erased.update(numbers)
+        return numbers

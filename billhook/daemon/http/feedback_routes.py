@@ -1,0 +1,86 @@
+"""The HTTP routes for an operator who looks after kept records and labels."""
+
+from collections.abc import Mapping
+from itertools import chain, islice
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Response
+
+from billhook.connectors.records import id_of, mailbox_of
+from billhook.daemon import operations
+from billhook.daemon.daemon import Daemon
+from billhook.daemon.feedback.kept import Kept
+from billhook.daemon.feedback.outcomes import LABEL_COUNTS, LATE_COUNTS
+from billhook.daemon.http import schemas
+from billhook.daemon.http.bodies import json_response
+from billhook.daemon.log import entries
+from billhook.daemon.log.rows import FEATURES, FIRST_MS, ID, LABEL, MAILBOX, SOURCE, Row
+
+MAX_LISTED = 1_000
+
+
+def counts(figures: Mapping[str, int]) -> dict[str, Any]:
+    return {
+        "late": {name: figures.get(name, 0) for name in LATE_COUNTS},
+        "labels": {name: figures.get(name, 0) for name in LABEL_COUNTS},
+        "held": figures.get("held", 0),
+        "evicted": figures.get("evicted", 0),
+        "kept_bytes": figures.get("kept_bytes", 0),
+    }
+
+
+def add(router: APIRouter, daemon: Daemon) -> None:
+    shape: dict[str, Any] = {"response_model": schemas.Controlled}
+
+    def figures_of(tenant: str) -> Mapping[str, int]:
+        return daemon.shards.home_of(tenant).figures_of(tenant)
+
+    def settle_held(kind: str, tenant: str) -> Response:
+        held = figures_of(tenant).get("held", 0)
+        return json_response(operations.order(daemon, kind, tenant) | {"held": held})
+
+    @router.get("/v1/feedback", response_model=schemas.Feedback)
+    def feedback(tenant: str = "default") -> Response:
+        """Count a tenant's kept records and what became of its labels. It need not have a model."""
+        return json_response(counts(figures_of(tenant)))
+
+    @router.get("/v1/held", response_model=list[schemas.HeldLabel])
+    def list_held(
+        tenant: str = "default", limit: Annotated[int, Query(ge=1, le=MAX_LISTED)] = 100
+    ) -> Response:
+        """List the first labels that are held for a tenant."""
+        ledgers = daemon.shards.home_of(tenant).ledgers
+        ledger = ledgers.get(tenant)
+        found = ledgers.journals.walk(ledger.held, 0, ledger.held.end) if ledger else ()
+        return json_response(
+            [_held(*each) for _, each in islice(chain.from_iterable(found), limit)]
+        )
+
+    @router.post("/v1/held/learn", response_model=schemas.HeldSettled)
+    def learn_held(tenant: str = "default") -> Response:
+        """Learn the held labels, in the order in which they came."""
+        return settle_held(entries.RELEASE, tenant)
+
+    @router.post("/v1/held/discard", response_model=schemas.HeldSettled)
+    def discard_held(tenant: str = "default") -> Response:
+        """Throw the held labels away."""
+        return settle_held(entries.DISCARD, tenant)
+
+    @router.post("/v1/erase", **shape)
+    def erase(tenant: str = "default", id: str = "", mailbox: str = "") -> Response:
+        """Remove the stored text of one record, or of one mailbox's records."""
+        record_id, whose = id_of(id), mailbox_of(mailbox)
+        if (record_id is None) == (whose is None):
+            raise HTTPException(400, "give either id or mailbox")
+        return json_response(operations.erase(daemon, tenant, record_id, whose))
+
+
+def _held(row: Row, copy: list[Any] | None) -> dict[str, Any]:
+    return {
+        "id": row[ID],
+        "label": row[LABEL],
+        "mailbox": row[MAILBOX],
+        "timestamp_ms": row[FIRST_MS],
+        "source": row[SOURCE],
+        "record": Kept.from_json(copy).features if copy else row[FEATURES],
+    }
