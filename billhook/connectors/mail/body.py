@@ -8,7 +8,7 @@ from billhook.connectors.mail.html_text import visible_text
 from billhook.connectors.mail.mime import Part
 
 MAX_PART_BYTES = 2**20
-MAX_TEXT_BYTES = 8 * 2**20
+MAX_TEXT_BYTES = 2 * MAX_PART_BYTES
 """In all text parts together."""
 MAX_ENCODED_BYTES = 4 * MAX_PART_BYTES
 
@@ -24,6 +24,8 @@ class Body:
     text: str = ""
     links: list[str] = field(default_factory=list)
     """The host of each link, seen or not."""
+    hidden: list[str] = field(default_factory=list)
+    """The ways in which text was hidden from the reader."""
 
 
 def read_body(message: Part, *, without: Part | None = None) -> Body:
@@ -46,7 +48,7 @@ class _Reader:
         if not part.children:
             # A multipart whose boundary is missing or wrong is shown as plain text.
             is_text = part.content_type.startswith(("text/", "multipart/"))
-            return [self._text(part)] if is_text and self._bytes_left > 0 else []
+            return [self._text(part)] if is_text and self._bytes_left else []
         texts = [text for child in part.children for text in self.texts(child)]
         if part.content_type != "multipart/alternative":
             return texts
@@ -54,9 +56,12 @@ class _Reader:
         return [(text, is_html) for text, is_html in texts if is_html and text] or texts
 
     def _text(self, part: Part) -> tuple[str, bool]:
-        self._bytes_left -= min(len(part.body), MAX_ENCODED_BYTES)
-        text = to_text(part.decoded(MAX_ENCODED_BYTES)[:MAX_PART_BYTES], part.charset)
+        data = part.decoded(MAX_ENCODED_BYTES)[: min(MAX_PART_BYTES, self._bytes_left)]
+        self._bytes_left -= len(data)
+        text = to_text(data, part.charset)
         self.body.links += _LINK.findall(text)
         if part.content_type != "text/html":
             return text, False
-        return visible_text(text), True
+        text, ways = visible_text(text)
+        self.body.hidden += ways
+        return text, True

@@ -73,6 +73,7 @@ def _features(message: Part, more_headers: str) -> dict[str, Any]:
         **headers(READ),
         "text": body.text[:MAX_TEXT_CHARS],
         "links": _tags(body.links),
+        "hidden": _tags(body.hidden),
         "parts": _tags(line(part.content_type) for part in parts),
         "files": _tags(line(part.filename) for part in parts),
         "headers": [name for name in NOTED.split() if name in message.headers],
