@@ -6,7 +6,6 @@ A mail server starts this once for every message, so it loads only the standard 
 import argparse
 import json
 import os
-import re
 import sys
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -16,15 +15,13 @@ from urllib.parse import quote, urlencode, urlsplit
 from billhook.cli import drop_output
 from billhook.connectors.bearer import bearer_header
 from billhook.connectors.mail import MAIL_TYPE, MAX_RAW_BYTES
+from billhook.connectors.mail.headers import with_headers
 from billhook.core.data.labels import label_key
 from billhook.errors import ConfigError
 
 SPAM, NOT_SPAM, UNSURE, TRY_LATER = 0, 1, 2, os.EX_TEMPFAIL
-HEADER = b"X-Billhook"
+HEADER = "X-Billhook"
 
-_FORGED = re.compile(rb"^%s[ \t]*:.*\n?(?:[ \t].*\n?)*" % HEADER, re.IGNORECASE | re.MULTILINE)
-# Lines that start with a space would otherwise continue the verdict.
-_BEFORE_HEADERS = re.compile(rb"(?:From .*\n)?(?:[ \t].*\n)*")
 _NEVER_ANSWERED = (400, 413)
 """Statuses that blame the message. Trying later would only end in a bounce."""
 
@@ -55,14 +52,15 @@ def execute(arguments: argparse.Namespace) -> int:
         print(f"billhook: no answer from the daemon: {error}", file=sys.stderr)
         verdict, status = "unsure", TRY_LATER
     # Written even on failure: in a pipeline, the next program would deliver an empty message.
-    output = with_verdict(raw, verdict) if arguments.pass_through else f"{verdict}\n".encode()
+    passes = arguments.pass_through
+    output = with_headers(raw, {HEADER: verdict}) if passes else f"{verdict}\n".encode()
     try:
         sys.stdout.buffer.write(output)
         sys.stdout.buffer.flush()
     except OSError:
         drop_output()
         return TRY_LATER
-    return 0 if arguments.pass_through and status != TRY_LATER else status
+    return 0 if passes and status != TRY_LATER else status
 
 
 def _ask(raw: bytes, arguments: argparse.Namespace) -> dict[str, Any]:
@@ -103,20 +101,3 @@ def _judge(answer: dict[str, Any], spam_label: str) -> tuple[str, int]:
 def _unsure(reason: str) -> tuple[str, int]:
     print(f"billhook: no verdict: {reason}", file=sys.stderr)
     return "unsure", UNSURE
-
-
-def with_verdict(raw: bytes, verdict: str) -> bytes:
-    r"""Put the verdict first among the headers, in place of any that the sender wrote.
-
-    >>> with_verdict(b"To: a\nx-billhook: ham\n\nX-Billhook: text\n", "spam")
-    b'X-Billhook: spam\nTo: a\n\nX-Billhook: text\n'
-    """
-    before = _BEFORE_HEADERS.match(raw)
-    assert before
-    message = raw[before.end() :]
-    crlf = message[: message.find(b"\n") + 1].endswith(b"\r\n")
-    # Among LF lines, a lone CR does not end the headers for every reader.
-    blank = re.search(rb"^\r?\n" if crlf else rb"^\n", message, re.MULTILINE)
-    end = blank.start() if blank else len(message)
-    line = b"%s: %s%s" % (HEADER, verdict.encode(), b"\r\n" if crlf else b"\n")
-    return before[0] + line + _FORGED.sub(b"", message[:end]) + message[end:]

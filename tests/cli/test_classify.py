@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from billhook.cli import main
-from billhook.cli.classify import with_verdict
 from tests.cli.test_main import unheard
 from tests.connectors.mail.samples import message
 from tests.registry import serving
@@ -58,21 +57,6 @@ def test_tenant_id_and_token_reach_the_daemon(classify, monkeypatch):
     assert classify.request.headers["Authorization"] == "Bearer " + "s" * 32
 
 
-@pytest.mark.parametrize(
-    ("raw", "passed"),
-    [
-        (
-            b"To: a\r\nX-BILLHOOK : ham\r\n more\r\n\r\n\xff",
-            b"X-Billhook: spam\r\nTo: a\r\n\r\n\xff",
-        ),
-        (b"From a\nTo: a\n\r\nX-Billhook: ham\n\nx", b"From a\nX-Billhook: spam\nTo: a\n\r\n\nx"),
-        (b"To: a\nX-Billhook: ham", b"X-Billhook: spam\nTo: a\n"),
-    ],
-)
-def test_a_forged_verdict_is_removed_and_nothing_else(raw, passed):
-    assert with_verdict(raw, "spam") == passed
-
-
 @pytest.mark.parametrize("flags", [[], ["--pass-through"]])
 def test_a_message_that_cannot_be_written_is_tried_later(flags):
     with serving(lambda *_: (200, {"label": "ham", "probabilities": CHANCES}, {})) as url:
@@ -80,7 +64,9 @@ def test_a_message_that_cannot_be_written_is_tried_later(flags):
 
 
 def test_it_loads_no_third_party_package():
-    code = "import sys, billhook.cli.classify; print(*sys.modules)"
+    code = (
+        "import sys; before = {*sys.modules}; import billhook.cli.classify; "
+        "print(*{name.partition('.')[0] for name in {*sys.modules} - before})"
+    )
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "billhook.cli.classify" in loaded
-    assert not loaded & {"numpy", "numba", "pandas", "river", "httpx", "kafka"}
+    assert loaded - sys.stdlib_module_names == {"billhook"}
