@@ -19,6 +19,7 @@ import numpy as np
 from benchmarks.tables import write_table
 from billhook.connectors.files.mailboxes import arrival_time, folder_label
 from billhook.connectors.mail.features import mail_features
+from billhook.connectors.mail.mime import top_headers
 from billhook.core.classifier import Classifier
 from billhook.evaluation.protocol import WARM_UP
 
@@ -92,7 +93,7 @@ def main() -> None:
         raise SystemExit(f"{folder} holds no folders of messages")
     orders = {
         "shuffled": random.Random(0).sample(mail, len(mail)),
-        "by date": sorted(mail, key=lambda each: arrival_time(each[0])),
+        "by date": sorted(mail, key=lambda each: arrival_time(top_headers(each[0]))),
     }
     rows = []
     for order, stream in orders.items():

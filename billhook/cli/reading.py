@@ -80,7 +80,7 @@ class Rejections:
     def __init__(self, path: str, *, quiet: bool = False) -> None:
         self.count = 0
         self.skipped = 0
-        """Files among the mail that are not mail. They are no failure."""
+        """Deleted messages, and files among the mail that are not mail. They are no failure."""
         self._path, self._quiet = path, quiet
 
     def __call__(self, line: int, reason: str) -> None:

@@ -26,7 +26,8 @@ def as_text(result: dict[str, Any]) -> str:
     rivals = {"billhook": result, **result.get("compare", {})}
     tenants = f" in {result['tenants']:,} tenants" if result["tenants"] > 1 else ""
     rejected = f", {result['rejected']:,} more rejected" if result["rejected"] else ""
-    rejected += f", {result['skipped']:,} skipped as not mail" if result["skipped"] else ""
+    if result["skipped"]:
+        rejected += f", {result['skipped']:,} skipped as deleted or not mail"
     lines = [
         f"{result['records']:,} records{tenants}{rejected}; the last {result['scored']:,} scored, "
         f"in batches of {result['batch']:,} with labels {result['delay']:,} records late",

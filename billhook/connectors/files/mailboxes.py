@@ -1,25 +1,29 @@
 """Messages from mbox files, Maildirs and folders, each with the label that its place gives it."""
 
 import re
-import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from billhook.connectors.files.source import BadFile, Mailbox, Source, decompressed
+from billhook.connectors.files.compression import COMPRESSED_SUFFIX, READ_ERRORS, decompressed
+from billhook.connectors.files.deleted_mail import (
+    is_deleted_file,
+    is_deleted_in_mbox,
+    is_folder_data,
+)
+from billhook.connectors.files.source import BadFile, Mailbox, Source
 from billhook.connectors.mail import MAX_RAW_BYTES
 from billhook.connectors.mail.features import read_mail
-from billhook.connectors.mail.mime import NotMail, canonical
+from billhook.connectors.mail.mime import NotMail, top_headers
 
-_HEAD_BYTES = 2**15
-_DATED = [re.compile(rf"(?im)^{name}:(.*(?:\n[ \t].*)*)") for name in ("received", "date")]
 # A body line may start with "From " too, where the writer escapes nothing.
 _SEPARATOR = re.compile(rb"From (?:\S*\s*$|.{0,400}\d:\d\d)")
-_HEADER = re.compile(rb"[!-9;-~]+:|>From ")
-_MBOX_NAME = re.compile(r"(?:.*\.(?:mbox|mbx)|(?!\d+\b)[^.]+)(?:\.gz)?", re.IGNORECASE)
+_HEADER = re.compile(rb"[!-9;-~]+ ?:|>From ")
+_MBOX_NAME = re.compile(r".*\.(?:mbox|mbx)|(?!\d+\b)[^.]+", re.IGNORECASE)
 _HOW = "give each mailbox with --ham or --spam, or one with --label-as"
 
 
@@ -35,12 +39,11 @@ def folder_label(name: str) -> str | None:
     return "ham" if words & {"ham", "inbox"} else None
 
 
-def arrival_time(raw: bytes) -> float:
+def arrival_time(headers: dict[str, list[str]]) -> float:
     """Go by the last server's clock, as senders' dates are often false. 0 if neither is given."""
-    head = canonical(raw[:_HEAD_BYTES]).partition(b"\n\n")[0].decode("latin-1")
-    for found in (header.search(head) for header in _DATED):
+    for name in ("received", "date"):
         with suppress(ValueError, OverflowError, IndexError):
-            if found and (parsed := parsedate_tz(found[1].rpartition(";")[2])):
+            if name in headers and (parsed := parsedate_tz(headers[name][0].rpartition(";")[2])):
                 return float(mktime_tz((*parsed[:9], parsed[9] or 0)))
     return 0.0
 
@@ -52,13 +55,17 @@ def dated_mail(source: Source) -> Iterator[tuple[float, dict[str, Any]]]:
     if len(seen) < len(source.mailboxes):
         raise BadFile("the same mailbox is given twice")
     for mailbox in source.mailboxes:
-        try:
+        with _named_failures(mailbox.path):
             yield from _read_mailbox(mailbox, seen, source)
-        except (OSError, EOFError, zlib.error) as error:
-            where = getattr(error, "filename", None) or mailbox.path
-            raise BadFile(
-                f"cannot read {where}: {getattr(error, 'strerror', '') or error}"
-            ) from None
+
+
+@contextmanager
+def _named_failures(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except READ_ERRORS as error:
+        where = getattr(error, "filename", None) or path
+        raise BadFile(f"cannot read {where}: {getattr(error, 'strerror', '') or error}") from None
 
 
 def _read_mailbox(
@@ -67,12 +74,17 @@ def _read_mailbox(
     labeller, time, found, skipped = _Labeller(mailbox), 0.0, False, source.skipped
     for path, names, is_mbox in _files(mailbox.path, seen):
         for raw in _messages(path, is_mbox):
+            headers = top_headers(raw)
+            is_marked = is_mbox and (is_deleted_in_mbox(headers) or is_folder_data(headers))
+            if is_marked or is_deleted_file(path):
+                source.skipped, found = source.skipped + 1, True
+                continue
             try:
                 mail = read_mail(raw, source.layout.mail_headers, is_report=True)
             except NotMail:
                 source.skipped += 1
                 continue
-            time, found = arrival_time(raw) or time, True
+            time, found = arrival_time(headers) or time, True
             yield time, mail.features | {"label": labeller(names), "id": mail.id}
     if not found and source.skipped > skipped and not _is_maildir(mailbox.path):
         raise BadFile(f"nothing in {mailbox.path} is a mail message")
@@ -99,7 +111,7 @@ class _Labeller:
         if said:
             self._sorts_spam = True
         elif names:
-            self._other = names[0].removesuffix(".gz").removesuffix(".mbox")
+            self._other = COMPRESSED_SUFFIX.sub("", names[0]).removesuffix(".mbox")
         if self._sorts_spam and self._other:
             raise BadFile(f"the name {self._other!r} says neither ham nor spam; {_HOW}")
         return said or self._other or str(self._own)
@@ -133,26 +145,33 @@ def _walk(folder: Path, names: tuple[str, ...], seen: set[Path]) -> Iterator[Fou
             seen.add(real)
             yield from _walk(path, (*names, path.name), seen)
         elif path.is_file():
-            is_mbox = bool(_MBOX_NAME.fullmatch(path.name)) and _starts_mbox(path)
+            is_mbox = _is_mbox(path)
             yield path, (*names, path.name) if is_mbox else names, is_mbox
 
 
-def _starts_mbox(path: Path) -> bool:
-    with open(path, "rb") as raw:
-        return decompressed(raw).read(5) == b"From "
+def _is_mbox(path: Path) -> bool:
+    if not _MBOX_NAME.fullmatch(COMPRESSED_SUFFIX.sub("", path.name)):
+        return False
+    with _named_failures(path), open(path, "rb") as raw:
+        return _starts_mbox(decompressed(raw).read(8))
+
+
+def _starts_mbox(start: bytes) -> bool:
+    return start.removeprefix(BOM_UTF8).startswith(b"From ")
 
 
 def _messages(path: Path, is_mbox: bool) -> Iterator[bytes]:
-    with open(path, "rb") as raw:
+    with _named_failures(path), open(path, "rb") as raw:
         stream = decompressed(raw)
         yield from _split_mbox(stream) if is_mbox else [stream.read(MAX_RAW_BYTES)]
 
 
 def _split_mbox(stream: IO[bytes]) -> Iterator[bytes]:
-    """Not `mailbox.mbox`, which reads neither pipes nor gzip, and holds a message of any size."""
+    """Not `mailbox.mbox`, which reads no pipe or compressed file, and holds a message of any
+    size."""
     lines = iter(partial(stream.readline, MAX_RAW_BYTES), b"")
     message, held = bytearray(), next((line for line in lines if line.strip()), b"")
-    is_mbox = b"From " in held[:8]  # After a byte order mark, perhaps.
+    is_mbox = _starts_mbox(held)
     for line in lines:
         if is_mbox and message and _SEPARATOR.match(held) and _HEADER.match(line):
             yield bytes(message)

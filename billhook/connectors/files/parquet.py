@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
-from gzip import GzipFile
+from io import BufferedReader
 from itertools import chain
 from tempfile import TemporaryFile
 from typing import Any
@@ -20,7 +20,8 @@ def parquet_objects(source: Source) -> Iterator[tuple[int, Any]]:
 
     with ExitStack() as stack:
         file = source.stream
-        if isinstance(file, GzipFile) or not file.seekable():  # Parquet is read from its end.
+        # Parquet is read from its end, which only a plain file can reach at once.
+        if not (isinstance(file, BufferedReader) and file.seekable()):
             file = stack.enter_context(TemporaryFile())
             shutil.copyfileobj(source.stream, file)
         try:

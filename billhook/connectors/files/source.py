@@ -1,18 +1,17 @@
 """An open file of records, and the options that say how it is written."""
 
 import codecs
-import gzip
 import os
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from io import BufferedReader, BytesIO, TextIOWrapper
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar, cast
 
 from billhook.config import check_settings, setting
+from billhook.connectors.files.compression import READ_ERRORS, decompressed
 from billhook.connectors.records import Layout
 from billhook.errors import BillhookError, ConfigError
 
@@ -77,7 +76,7 @@ class Source:
     mailboxes: Sequence[Mailbox] = ()
     """For mail, in place of `stream`."""
     skipped: int = 0
-    """Files among the mail that are not mail."""
+    """Deleted messages, and files among the mail that are not mail."""
 
     def counted(self, items: Iterable[T], total: int) -> Iterator[T]:
         """Measure progress by `items` from now on."""
@@ -138,13 +137,8 @@ def mail_source(
 def _named_failures(path: str | Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, UnicodeError, zlib.error, BadFile) as error:
+    except (*READ_ERRORS, UnicodeError, BadFile) as error:
         raise BadFile(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def decompressed(raw: BufferedReader) -> IO[bytes]:
-    # Not by name: pandas calls plain Parquet with gzipped pages ".parquet.gz".
-    return cast(IO[bytes], gzip.open(raw)) if raw.peek(2).startswith(b"\x1f\x8b") else raw
 
 
 def _format_of(path: Path) -> str:

@@ -20,6 +20,7 @@ MAX_LINES = 100_000
 MAX_HEAD_BYTES = 8 * 2**20
 MAX_HEADER_CHARS = 2_048
 MAX_PARAMETERS = 32
+_TOP_BYTES = 2**17
 
 _USUAL_HEADERS = ("from", "to", "subject", "date", "message-id", "received", "content-type")
 _ESCAPED_FROM = re.compile(rb"\n>+From ")
@@ -100,6 +101,12 @@ def parse(raw: bytes) -> Part:
         raise NotMail("this is not a mail message: it has no From, Subject, Date or the like")
     _Splitter(len(message.body)).split(message, data, start, len(data), 0)
     return message
+
+
+def top_headers(raw: bytes) -> dict[str, list[str]]:
+    """Return the headers near the message's start, as `Part` has them, and parse no more."""
+    data = canonical(raw[:_TOP_BYTES])
+    return _read_head(data, _after_envelope(data, 0), len(data), MAX_LINES)[0]
 
 
 def canonical(raw: bytes) -> bytes:

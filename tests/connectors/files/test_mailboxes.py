@@ -1,6 +1,11 @@
+import bz2
 import gzip
 import json
+import lzma
 
+import lz4.block
+import lz4.frame
+import pyarrow
 import pytest
 
 from billhook.cli import main
@@ -86,3 +91,87 @@ def test_evaluate_takes_a_ham_and_a_spam_mailbox(tmp_path, capsys):
     result = json.loads(capsys.readouterr().out)
     assert (result["records"], result["error"]) == (300, 0)
     assert main(["evaluate", "data.csv", *mailboxes]) == main(["evaluate"]) == 2
+
+
+def dovecot_lz4(data):
+    blocks = [
+        lz4.block.compress(data[at : at + 2**16], store_size=False)
+        for at in range(0, len(data), 2**16)
+    ]
+    framed = b"".join(len(block).to_bytes(4) + block for block in blocks)
+    return bytes.fromhex("446f7665636f742d4c5a340d2a9bc500010000") + framed
+
+
+COMPRESSORS = {
+    "gz": gzip.compress,
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zst": lambda data: pyarrow.compress(data, "zstd", asbytes=True),
+    "lz4": lz4.frame.compress,
+    "LZ4": dovecot_lz4,
+}
+LONG = message(body="".join(f"line {n}\n" for n in range(20_000)))
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_compressed_mail_is_read(tmp_path, suffix):
+    compress = COMPRESSORS[suffix]
+    files = {"a/cur/1:2,S": compress(LONG), f"b.mbox.{suffix}": compress(mbox(LONG, ONE))}
+    found = read_records(write(tmp_path, files), Layout())
+    long, one = (read_mail(raw, is_report=False).id for raw in (LONG, ONE))
+    assert [(each.label, each.id) for each in found] == [("a", long), ("b", long), ("b", one)]
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+@pytest.mark.parametrize("damage", [lambda data: data[:-20], lambda data: data[:15] + b"\xff" * 99])
+def test_a_damaged_compressed_message_is_named(tmp_path, suffix, damage):
+    write(tmp_path, {"cur/broken": damage(COMPRESSORS[suffix](LONG))})
+    with pytest.raises(BadFile, match="cur/broken"):
+        labels(tmp_path, label_as="ham")
+
+
+def marked(*headers):
+    return mbox(*(f"{header}\n".encode() + ONE for header in headers))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"Inbox": marked("X-Mozilla-Status: 0009", "X-Mozilla-Status: 0001")},
+        {"Inbox": marked("X-Mozilla-Status2: 00200000", "X-Mozilla-Status2: 00010000")},
+        {"Inbox": marked("Status: RO\nX-Status: AD", "Status: RO\nX-Status: AF")},
+        {"Inbox": marked("X-Evolution: 00000001-0012", "X-Evolution: 00000002-0010")},
+        {"Inbox": marked("X-IMAP: 1709283600 0000000002", "X-IMAPbase: 1709283600 2")},
+        {"cur/1.HOST:2,ST": ONE, "cur/2.HOST:2,S": ONE},
+        {"cur/1.host,S=9:2,Tab": ONE, "cur/2.host:2,DFt": ONE},
+        {"cur/1.host!2,T": ONE, "new/2.HOST": ONE},
+        {",1": ONE, "2": ONE},
+    ],
+)
+def test_a_deleted_message_is_skipped_and_counted(tmp_path, capsys, files):
+    status, sent = post("--ham", str(write(tmp_path, files)))
+    assert (status, len(sent)) == (0, 1)
+    assert "1 skipped as deleted" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"cur/1:2,S": b"X-Status: D\nX-Mozilla-Status: 0008\n" + ONE},
+        {"box": marked("X-Mozilla-Status: 0001\nX-Mozilla-Status: 0008\nX-Status: D")},
+        {"box": marked("Received: from a.example\nX-Mozilla-Status: 0008\nX-IMAP: 1 2")},
+        {"box": marked("X-Status: DELIVERED by a gateway")},
+        {"box": mbox(message(body="X-Status: D"))},
+    ],
+)
+def test_a_mark_that_the_store_did_not_write_deletes_nothing(tmp_path, files):
+    assert labels(write(tmp_path, files), label_as="spam") == ["spam"]
+
+
+def test_a_mailbox_of_deleted_mail_is_empty_and_not_an_error(tmp_path):
+    assert labels(write(tmp_path, {"box": marked("X-Status: D")}), label_as="ham") == []
+
+
+def test_a_stores_own_files_that_quote_headers_are_not_mail(tmp_path):
+    files = {"cur/1": ONE, "dovecot.index.cache": b"\1\1\0\0\n" + ONE, "2.emlx": b"85  \n" + ONE}
+    assert labels(write(tmp_path, files), label_as="ham") == ["ham"]

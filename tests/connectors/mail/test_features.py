@@ -142,3 +142,105 @@ def test_no_damage_makes_reading_fail():
             at = draw.randrange(25, len(raw))
             raw[at : at + draw.randint(0, 2)] = draw.choices(b"\0\xff\n\r *'\"=?;%<-/", k=1)
         assert orjson.loads(orjson.dumps(mail_features(bytes(raw))))["from"] == "ann@example.com"
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("iso-8859-8-i", "iso8859-8", "שלום"),
+        ("ISO-8859-6-I", "iso8859-6", "مرحبا"),
+        ("x-sjis", "cp932", "①こんにちは"),
+        ("windows-31j", "cp932", "こんにちは"),
+        ("iso-2022-jp", "iso2022_jp_ext", "ｺﾝﾆﾁﾊ"),
+        ("x-gbk", "gb18030", "你好𠀀"),
+        ("ks_c_5601-1987", "cp949", "똠방"),
+        ("iso-2022-kr", "iso2022_kr", "안녕"),
+        ("x-mac-cyrillic", "mac-cyrillic", "Привет"),
+        ("x-cp1251", "cp1251", "Привет"),
+        ("koi8-u", "koi8-u", "Привіт"),
+        ("ibm850", "cp850", "café"),
+        ("unicode-1-1-utf-7", "utf-7", "Привет"),
+        ("x-user-defined", "utf-8", "Привет"),
+    ],
+)
+def test_the_names_that_mailers_write_for_character_sets_are_known(label, codec, text):
+    data = base64.b64encode(text.encode(codec)).decode()
+    head = f'Content-Type: text/plain; charset="{label}"\nContent-Transfer-Encoding: base64\n'
+    features = mail_features(message(f"=?{label}?B?{data}?=", data, headers=head))
+    assert features["subject"] == features["text"] == text
+
+
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        ("T25lIA==\ndHdvIA==\ndGhyZWU=", "One two three"),
+        ("T25lIA==dHdv", "One two"),
+        ("T25lIA==\nTo leave, write to us.", "One To leave, write to us."),
+        ("T25lIA==\n\ndHdvIA==\n\n\nTo leave, write.", "One two To leave, write."),
+        ("T25l\n____\nThe list", "One ____ The list"),
+        ("T25l\n\nThe list", "One The list"),
+        ("T2 5l\n!IHR3bw", "One two"),
+        ("T25lI", "One"),
+        ("T25l\n\n!" + "IG9u" * 19, "One" + " on" * 19),
+    ],
+)
+def test_all_of_a_base64_body_is_read(body, text):
+    raw = message(body=body, headers="Content-Transfer-Encoding: BASE64\n")
+    assert mail_features(raw)["text"] == text
+
+
+@pytest.mark.parametrize(
+    "odd", ["no colon here", "Ünicode: a", "two words: a\n b", ": a", "From a"]
+)
+@pytest.mark.parametrize("place", range(4))
+def test_an_odd_header_line_costs_only_itself(odd, place):
+    lines = ["Subject : Hi", "Content-Type\t: text/html", "Content-Transfer-Encoding: base64"]
+    if odd == "From a" or "\n" in odd:
+        place = place or 1  # First of all, these are an envelope and the start of a text.
+    part = "\n".join([*lines[:place], odd, *lines[place:], "", "PHA+T25l"])
+    assert mail_features(part.encode())["subject"] == "Hi"
+    for raw in (part.encode(), multipart("mixed", part)):
+        assert mail_features(raw)["text"] == "One"
+
+
+@pytest.mark.parametrize(
+    "text", ["One", "One\ntwo\nNote: three\n\nfour", "http://a.example\nb\n\nc"]
+)
+def test_a_body_with_no_blank_line_before_it_is_still_text(text):
+    for raw in (f"Subject: Hi\n{text}".encode(), multipart("mixed", text)):
+        assert mail_features(raw)["text"] == " ".join(text.split())
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        "[SUSPECTED SPAM]",
+        "[Possible Spam]:",
+        "*** SPAM ***",
+        "*****SPAM(7.2)*****",
+        "[SPAM 12.5/5.0]",
+        "{Spam?} {Disarmed}",
+        "[!! SPAM]",
+        "[Spam-Low]",
+        "[Norton AntiSpam]",
+        "[JUNK]",
+        "[Bulk]",
+        "[EXTERNAL] [PHISHING]",
+        "***UNCHECKED***",
+        "SPAM:",
+    ],
+)
+def test_a_filters_tag_is_no_part_of_the_subject(tag):
+    assert mail_features(message(f"{tag} Hello"))["subject"] == "Hello"
+
+
+@pytest.mark.parametrize(
+    "subject", ["[Spambayes] Hi", "[spam-talk] Hi", "Spam: a history", "[1] a"]
+)
+def test_a_senders_own_tag_stays(subject):
+    assert mail_features(message(subject))["subject"] == subject
+
+
+def test_text_after_a_large_attachment_is_read():
+    attachment = "Content-Type: application/zip\n\n" + "AAAA\n" * 2**21
+    assert mail_features(multipart("mixed", attachment, "\nSend money"))["text"] == "Send money"
