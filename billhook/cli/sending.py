@@ -48,7 +48,8 @@ def send(arguments: argparse.Namespace) -> int:
         if sent:
             say(f"stopped after {sent:,} confirmed records; the batch after them may have arrived")
         raise
-    skipped = f"; {rejections.skipped:,} skipped as deleted or not mail" if rejections.skipped else ""
+    count = rejections.skipped
+    skipped = f"; {count:,} skipped as deleted or not mail" if count else ""
     print(f"sent {sent:,} records; {rejections.count:,} rejected{skipped}")
     return 1 if rejections.count else 0
 

@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
-from functools import partial
+from io import TextIOWrapper
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,6 +22,8 @@ from billhook.connectors.mail.mime import NotMail, top_headers
 
 # A body line may start with "From " too, where the writer escapes nothing.
 _SEPARATOR = re.compile(rb"From (?:\S*\s*$|.{0,400}\d:\d\d)")
+_FIRST_LINE_BYTES = 500
+_ENDS_IN_CR = re.compile(rb"[^\r\n]*\r[^\r\n]")
 _HEADER = re.compile(rb"[!-9;-~]+ ?:|>From ")
 _MBOX_NAME = re.compile(r".*\.(?:mbox|mbx)|(?!\d+\b)[^.]+", re.IGNORECASE)
 _HOW = "give each mailbox with --ham or --spam, or one with --label-as"
@@ -169,7 +171,7 @@ def _messages(path: Path, is_mbox: bool) -> Iterator[bytes]:
 def _split_mbox(stream: IO[bytes]) -> Iterator[bytes]:
     """Not `mailbox.mbox`, which reads no pipe or compressed file, and holds a message of any
     size."""
-    lines = iter(partial(stream.readline, MAX_RAW_BYTES), b"")
+    lines = _lines(stream)
     message, held = bytearray(), next((line for line in lines if line.strip()), b"")
     is_mbox = _starts_mbox(held)
     for line in lines:
@@ -181,3 +183,11 @@ def _split_mbox(stream: IO[bytes]) -> Iterator[bytes]:
         held = line
     if message or held:
         yield bytes(message + held)
+
+
+def _lines(stream: Any) -> Iterator[bytes]:
+    """A lone CR ends a line only if it ends the first. Else a sender could start a message so."""
+    newline = "\r" if _ENDS_IN_CR.match(stream.peek(_FIRST_LINE_BYTES)) else "\n"
+    with TextIOWrapper(stream, "latin-1", newline=newline) as text:
+        while line := text.readline(MAX_RAW_BYTES):
+            yield line.encode("latin-1")

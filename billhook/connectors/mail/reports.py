@@ -48,12 +48,12 @@ def _wrapped(wrapper: Part) -> Part | None:
     extras = [part.content_type for part in note if part.content_type not in _NOTE_TYPES]
     if _repeats_headers(wrapper, original):
         return None if extras else original
-    # SpamAssassin's mark without the headers that it copies is an imitation. A bounce is about
-    # mail that the user sent, which is not what they report.
-    if "x-spam-type" in holder.parameters or "mailer-daemon" in wrapper.header("from").lower():
+    is_feedback = any(part.content_type == _FEEDBACK_REPORT for part in note)
+    # SpamAssassin's mark without the headers that it copies is an imitation.
+    if "x-spam-type" in holder.parameters or (_is_bounce(wrapper, original) and not is_feedback):
         return None
     body = read_body(wrapper, without=holder)
-    if _is_from_recipient(wrapper, original) or _is_feedback_report(note):
+    if _is_from_recipient(wrapper, original) or is_feedback:
         are_logos = all(kind.startswith("image/") for kind in extras)
         return original if are_logos and len(body.text) <= MAX_RECIPIENT_NOTE_CHARS else None
     is_bare = not extras and not body.links and len(body.text) <= MAX_NOTE_CHARS
@@ -75,8 +75,10 @@ def _repeats_headers(wrapper: Part, original: Part) -> bool:
     return sender == original.header("from") and subject_of(original) in subject_of(wrapper)
 
 
-def _is_feedback_report(note: list[Part]) -> bool:
-    return any(part.content_type == _FEEDBACK_REPORT for part in note)
+def _is_bounce(wrapper: Part, original: Part) -> bool:
+    """It holds mail that the user sent, which is not what they report."""
+    goes_back = _addresses(wrapper.header("to")) & _addresses(original.header("from"))
+    return bool(goes_back) or "mailer-daemon" in wrapper.header("from").lower()
 
 
 def _is_from_recipient(wrapper: Part, original: Part) -> bool:

@@ -30,6 +30,7 @@ def labels(path, **options):
         {"box": mbox(QUOTING, QUOTING, escape=rb"^(From )")},
         {"box": mbox(QUOTING, QUOTING, escape=rb"^(never)")},
         {"box": gzip.compress(mbox(QUOTING, QUOTING).replace(b"\n", b"\r\n"))},
+        {"box": mbox(QUOTING, QUOTING).replace(b"\n", b"\r")},
         {"box/cur/1:2,S": QUOTING, "box/new/2": QUOTING, "box/tmp/3": ONE, "box/.Junk/cur/4": ONE},
         {
             "box/1.txt": mbox(QUOTING),
@@ -175,3 +176,8 @@ def test_a_mailbox_of_deleted_mail_is_empty_and_not_an_error(tmp_path):
 def test_a_stores_own_files_that_quote_headers_are_not_mail(tmp_path):
     files = {"cur/1": ONE, "dovecot.index.cache": b"\1\1\0\0\n" + ONE, "2.emlx": b"85  \n" + ONE}
     assert labels(write(tmp_path, files), label_as="ham") == ["ham"]
+
+
+def test_a_lone_cr_in_a_body_starts_no_message(tmp_path):
+    write(tmp_path, {"box": mbox(message(body=b"Hi\r" + mbox(ONE).replace(b"\n", b"\r")))})
+    assert labels(tmp_path, label_as="ham") == ["ham"]

@@ -43,6 +43,7 @@ NO_REPORTS = {
     "an imitation": wrapper(ORIGINAL, STRANGER, "Send money.", MARKED),
     "a bounce": wrapper(ORIGINAL, STRANGER, extra="Content-Type: message/delivery-status\n\nA: b"),
     "an old bounce": wrapper(ORIGINAL, "From: MAILER-DAEMON@example.org"),
+    "a bounce by another name": wrapper(ORIGINAL, f"{STRANGER}\nTo: <ann@example.com>"),
     "no message": wrapper(b"\nOnly text", RECIPIENT),
 }
 
