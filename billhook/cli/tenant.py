@@ -16,6 +16,8 @@ ACTIONS = {
     "held": "show the labels that came while a tenant was frozen",
     "learn-held": "learn those labels",
     "discard-held": "throw those labels away",
+    "reports": "show the labels that one mailbox has given",
+    "withdraw": "take those labels back",
     "erase": "remove the stored text of one record or one mailbox",
     "rollback": "return a tenant to one of its versions",
     "delete": "remove a tenant's model, versions, kept records and dead letters, for good",
@@ -32,6 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             action.add_argument("tenant", metavar="TENANT", help="its name, such as default")
         if name == "rollback":
             action.add_argument("version", type=int, metavar="VERSION", help="from `versions`")
+        if name in ("reports", "withdraw"):
+            action.add_argument("mailbox", metavar="MAILBOX", help="such as ann@example.com")
         if name == "erase":
             which = action.add_mutually_exclusive_group(required=True)
             which.add_argument("--id", help="the record's id")
@@ -57,12 +61,22 @@ def execute(arguments: argparse.Namespace) -> int:
         case "versions":
             _show("version learned stored error kept", map(_version_row, call("GET", "versions")))
         case "held":
-            _show("came id mailbox label record", map(_held_row, call("GET", "held")))
+            _show(
+                "came id mailbox label record",
+                (_label_row(each, "id", "mailbox", "label") for each in call("GET", "held")),
+            )
             print(f"{call('GET', 'feedback')['held']:,} labels are held", file=sys.stderr)
         case "learn-held" | "discard-held":
             verb = arguments.action.removesuffix("-held")
             answer = call("POST", f"held/{verb}")
             _tell(f"The set of {answer['held']:,} held labels", f"{verb}ed", answer)
+        case "reports":
+            _show(
+                "came id label answer record",
+                (_label_row(each, "id", "label", "answer") for each in call("GET", "mailbox")),
+            )
+        case "withdraw":
+            _tell("Each of its labels", "withdrawn", call("POST", "mailbox/withdraw"))
         case "erase":
             _tell("Any text stored for it", "erased", call("POST", "erase"))
         case _:
@@ -104,6 +118,7 @@ def _version_row(each: dict[str, Any]) -> list[object]:
     return [each["version"], each["learned"], *facts]
 
 
-def _held_row(each: dict[str, Any]) -> list[object]:
-    names = (repr(each[name]) for name in ("id", "mailbox", "label"))
-    return [_time(each["timestamp_ms"]), *names, repr(each["record"])[:60]]
+def _label_row(each: dict[str, Any], *fields: str) -> list[object]:
+    gist = {name: each["record"][name] for name in ("from", "subject") if name in each["record"]}
+    shown = repr(gist or each["record"])[:100]
+    return [_time(each["timestamp_ms"]), *(repr(each[name]) for name in fields), shown]

@@ -18,7 +18,9 @@ def make_records(count, tenants=1, seed=0, first=0):
         spam = (x + y > 1) ^ (number // 3000 % 2) ^ (rng.random() < 0.05)
         tenant = f"t{rng.randrange(tenants)}" if tenants > 1 else "default"
         label = "spam" if spam else "ham"
-        records.append({"id": number, "tenant": tenant, "x": x, "y": y, "label": label})
+        # A record with an id counts once however often it comes, which would hide a doubled one.
+        name = None if number % 2 else number
+        records.append({"id": name, "tenant": tenant, "x": x, "y": y, "label": label})
     return records
 
 

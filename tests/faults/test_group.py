@@ -9,14 +9,14 @@ from kafka import KafkaConsumer, TopicPartition
 
 from billhook.connectors.state.kafka.claim import Assembler
 from billhook.connectors.state.log import Entry
-from billhook.daemon.log.rows import ID, unpack
+from billhook.daemon.log.rows import FEATURES, TENANT, unpack
 from tests.faults.harness import assert_exactly_once, balanced, owned_outcome, produce, settle
 from tests.faults.oracle import make_records, outcome_of, undisturbed, until
 
 
-def logged_ids(broker, group, shards):
-    """The ids of the records in a log that was never trimmed, each shard's in order."""
-    ids = []
+def logged_records(broker, group, shards):
+    """The logged of the records in a log that was never trimmed, each shard's in order."""
+    logged = []
     consumer = KafkaConsumer(bootstrap_servers=broker.address, isolation_level="read_committed")
     with closing(consumer):
         for at in (TopicPartition(f"{group}-log", shard) for shard in range(shards)):
@@ -27,8 +27,11 @@ def logged_ids(broker, group, shards):
                 for message in consumer.poll(50).get(at, ()):
                     assembler.add(message.offset, message.key, message.value)
             for _, data in assembler.take():
-                ids += [int(row[ID]) for row in unpack(Entry.from_bytes(data).body)]
-    return ids
+                logged += [
+                    (row[TENANT], *row[FEATURES].values())
+                    for row in unpack(Entry.from_bytes(data))[0]
+                ]
+    return logged
 
 
 def test_three_cold_daemons_share_an_unkeyed_topic_and_all_serve_every_tenant(fleet, broker):
@@ -41,7 +44,10 @@ def test_three_cold_daemons_share_an_unkeyed_topic_and_all_serve_every_tenant(fl
         assert daemon.post(records[3_000 + number :: 3]).json()["accepted"] == 500
     outcome = settle(daemons, len(records))
 
-    order = logged_ids(broker, daemons[0].settings["group"], shards=3)
+    numbers = {(each["tenant"], each["x"], each["y"]): n for n, each in enumerate(records)}
+    order = [
+        numbers[each] for each in logged_records(broker, daemons[0].settings["group"], shards=3)
+    ]
     assert sorted(order) == list(range(len(records)))
     assert outcome == undisturbed([records[number] for number in order])
     owners = [each["tenant"] for daemon in daemons for each in daemon.models() if each["owned"]]

@@ -57,7 +57,7 @@ def test_a_damaged_checkpoint_costs_a_replay_and_no_data(checkpointed, part, har
 
 def test_only_two_checkpoints_and_the_log_between_them_are_kept(checkpointed):
     daemon, _ = checkpointed
-    assert sql(daemon, "SELECT count(*) FROM blobs") == [(5,)]  # Two heads, three versions.
+    assert sql(daemon, "SELECT count(*) FROM blobs") == [(7,)]  # 2 heads, 2 ledgers, 3 versions.
     assert sql(daemon, "SELECT records FROM log") == [(130,)]
 
 
@@ -81,8 +81,9 @@ def test_an_idle_tenants_only_copy_is_never_replaced_silently(checkpointed):
     daemon.stop()
     daemon.start(accept_loss=True).ready().stop()
     assert "the stored model of tenant 'default' is missing" in daemon.log()
-    daemon.start().ready().post(make_records(5))
-    assert_exactly_once([daemon], other + make_records(5))
+    # It is back at its newest whole version, which lacks the labels after that.
+    daemon.start().ready().post(make_records(390)[260:])
+    assert_exactly_once([daemon], other + make_records(390))
 
 
 def test_a_newer_checkpoint_or_database_is_refused_and_left_alone(checkpointed):

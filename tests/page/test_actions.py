@@ -98,7 +98,8 @@ def test_freezing_stops_learning_and_a_rollback_is_marked(page, daemon):
     sign_in(page, daemon, ADMIN)
     button(page, "Freeze").click()
     expect(page.locator("#figures")).to_contain_text("Frozen")
-    assert daemon.post([next(MailStream(seed=1))]).json()["accepted"] == 0
+    assert daemon.post([next(MailStream(seed=1))]).json()["accepted"] == 1
+    until(lambda: daemon.get("/v1/report")["held"] == 1)
     button(page, "Resume").click()
     expect(button(page, "Freeze")).to_be_visible()
 

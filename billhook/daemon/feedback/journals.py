@@ -55,7 +55,8 @@ class _OpenPage:
 
 
 class Journals:
-    """A shard's journals. Only its learner may use them, but any thread may `walk`."""
+    """A shard's journals. Only its learner may use them, but any thread may call `walk` and
+    `newest`."""
 
     def __init__(self, pages: Pages, on_loss: Callable[[Lost], None]) -> None:
         self.pages, self._on_loss = pages, on_loss
@@ -159,8 +160,8 @@ class Journals:
     def walk(self, journal: Journal, first: int, stop: int) -> Iterator[list[tuple[int, Any]]]:
         """Yield the written entries from `first` up to `stop` with their numbers, some at a
         time."""
-        first = max(first, journal.start)
-        while first < stop and (pages := self.pages.between(journal.number, first, limit=8)):
+        first, limit = max(first, journal.start), min(8, stop - first)
+        while first < stop and (pages := self.pages.between(journal.number, first, limit=limit)):
             yield [
                 (number, orjson.loads(line))
                 for page in pages
@@ -168,6 +169,12 @@ class Journals:
                 if first <= number < stop and line != _ERASED and number not in journal.erased
             ]
             first = pages[-1].last + 1
+
+    def newest(self, journal: Journal, name: str) -> Iterator[Any]:
+        """Yield the written entries that have this name, newest first."""
+        for number in reversed(self.pages.numbers(_key(journal, name))):
+            for entries in self.walk(journal, number, number + 1):
+                yield from (entry for _, entry in entries)
 
     def _lines(self, page: Page) -> list[bytes]:
         try:

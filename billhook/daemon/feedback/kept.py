@@ -67,6 +67,10 @@ class Kept(NamedTuple):
         mine = [each for each in self.in_force(lineage) if is_same_voice(each, mailbox)]
         return max(mine, key=lambda each: (each.mailbox == mailbox, each.number), default=None)
 
+    def reported_by(self, mailbox: str, lineage: Lineage) -> Noted | None:
+        real = (each for each in self.in_force(lineage) if each.origin == REAL)
+        return next((each for each in real if (each.mailbox or self.mailbox) == mailbox), None)
+
 
 def is_same_voice(noted: Noted, mailbox: str | None) -> bool:
     """Two mailboxes may each report a message. A label with no mailbox speaks for any."""

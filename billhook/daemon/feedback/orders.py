@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from billhook.core.data.labels import Label
 from billhook.daemon.feedback.joiner import Joiner, Models
 from billhook.daemon.feedback.journals import Journal
-from billhook.daemon.feedback.kept import GIVEN, REAL, SERVED, Kept, is_content_id, mailbox_name
+from billhook.daemon.feedback.kept import GIVEN, SERVED, Kept, is_content_id, mailbox_name
 from billhook.daemon.feedback.ledger import Ledger, Ledgers
 from billhook.daemon.log.rows import ID, label_row
 
@@ -83,12 +83,10 @@ class Orders:
         ledger, lineage = self._ledgers[tenant], self._models.lineage(tenant)
         for record_id in reversed(self._ids_of(ledger, mailbox)):
             kept = self._ledgers.find(ledger, record_id)
-            for noted in kept.in_force(lineage) if kept else ():
-                if kept and noted.origin == REAL and (noted.mailbox or kept.mailbox) == mailbox:
-                    row = label_row(tenant, record_id, None, noted.mailbox)
-                    self._joiner.relabel(ledger, kept, row, at_ms)
-                    yield
-                    break
+            if kept and (noted := kept.reported_by(mailbox, lineage)):
+                row = label_row(tenant, record_id, None, noted.mailbox)
+                self._joiner.relabel(ledger, kept, row, at_ms)
+                yield
 
     def _ids_of(self, ledger: Ledger, mailbox: str) -> list[str]:
         entries = self._journals.named(ledger.records, mailbox_name(mailbox))

@@ -1,15 +1,17 @@
 """The HTTP routes for an operator who looks after kept records and labels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Response
 
 from billhook.connectors.records import id_of, mailbox_of
+from billhook.connectors.state.checkpoints import Lineage
 from billhook.daemon import operations
 from billhook.daemon.daemon import Daemon
-from billhook.daemon.feedback.kept import Kept
+from billhook.daemon.feedback.kept import Kept, mailbox_name
+from billhook.daemon.feedback.ledger import Ledgers
 from billhook.daemon.feedback.outcomes import LABEL_COUNTS, LATE_COUNTS
 from billhook.daemon.http import schemas
 from billhook.daemon.http.bodies import json_response
@@ -66,6 +68,24 @@ def add(router: APIRouter, daemon: Daemon) -> None:
         """Throw the held labels away."""
         return settle_held(entries.DISCARD, tenant)
 
+    @router.get("/v1/mailbox", response_model=list[schemas.MailboxLabel])
+    def list_reports(
+        mailbox: str,
+        tenant: str = "default",
+        limit: Annotated[int, Query(ge=1, le=MAX_LISTED)] = 100,
+    ) -> Response:
+        """List the labels from one mailbox that the model now holds, newest first."""
+        home = daemon.shards.home_of(tenant)
+        if tenant not in home.ledgers or tenant not in home.tenants:
+            return json_response([])
+        found = _reports(home.ledgers, tenant, _required(mailbox), home.tenants[tenant].lineage)
+        return json_response(list(islice(found, limit)))
+
+    @router.post("/v1/mailbox/withdraw", **shape)
+    def withdraw(mailbox: str, tenant: str = "default") -> Response:
+        """Take back every label from one mailbox whose record is still kept."""
+        return json_response(operations.order(daemon, entries.WITHDRAW, tenant, _required(mailbox)))
+
     @router.post("/v1/erase", **shape)
     def erase(tenant: str = "default", id: str = "", mailbox: str = "") -> Response:
         """Remove the stored text of one record, or of one mailbox's records."""
@@ -84,3 +104,33 @@ def _held(row: Row, copy: list[Any] | None) -> dict[str, Any]:
         "source": row[SOURCE],
         "record": Kept.from_json(copy).features if copy else row[FEATURES],
     }
+
+
+def _required(mailbox: str) -> str:
+    if (name := mailbox_of(mailbox)) is None:
+        raise HTTPException(400, "the mailbox is empty")
+    return name
+
+
+def _reports(
+    ledgers: Ledgers, tenant: str, mailbox: str, lineage: Lineage
+) -> Iterator[dict[str, Any]]:
+    records, seen = ledgers[tenant].records, set[str]()
+
+    def versions_of(name: str) -> Iterator[Kept]:
+        return map(Kept.from_json, ledgers.journals.newest(records, name))
+
+    for record_id in (
+        each.id for each in versions_of(mailbox_name(mailbox)) if each.id not in seen
+    ):
+        seen.add(record_id)
+        kept = next(versions_of(record_id), None)
+        if kept and (noted := kept.reported_by(mailbox, lineage)):
+            features = next(filter(None, (each.features for each in versions_of(record_id))), {})
+            yield {
+                "id": record_id,
+                "label": noted.label,
+                "answer": kept.served and kept.served[0],
+                "timestamp_ms": noted.timestamp_ms,
+                "record": features,
+            }

@@ -28,10 +28,12 @@ SMALL_BYTES = 16 * 1024
 Answered = tuple[Response, list[Row]]
 
 
-def _flag(text: str) -> bool:
-    if text.lower() not in ("true", "false", "1", "0"):
-        raise BadRecord("explain must be true or false")
-    return text.lower() in ("true", "1")
+def _flag(request: Request, name: str, default: str) -> bool:
+    """Read here, since a declared parameter would be validated on every request."""
+    text = request.query_params.get(name, default).lower()
+    if text not in ("true", "false", "1", "0"):
+        raise BadRecord(f"{name} must be true or false")
+    return text in ("true", "1")
 
 
 def _envelope(request: Request) -> Envelope | None:
@@ -116,14 +118,14 @@ def add(router: APIRouter, daemon: Daemon) -> None:
     @router.post("/v1/predict", response_model=shape, openapi_extra=schemas.ASKED)
     async def predict_records(request: Request) -> Response:
         """Answer a record with an object, and an array or several lines with an array."""
-        # Read here, since a declared parameter would be validated on every request.
-        explain = _flag(request.query_params.get("explain", "false"))
+        explain, keep = _flag(request, "explain", "false"), _flag(request, "keep", "true")
         envelope = _envelope(request)
         kind = PREDICTED if request.auth >= Role.LEARN else READ_ONLY
         at_once = partial(answer_at_once, kind) if envelope is None and not explain else None
         response, rows = await predictions.run(
             request, partial(answer, envelope, explain, kind), at_once
         )
+        rows = rows if keep else []
         if rows and keepers.statistics().tasks_waiting >= 16 * WAITERS:
             raise Full("too many predictions with an id are waiting for the log")
         if rows:

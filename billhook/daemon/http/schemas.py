@@ -36,7 +36,8 @@ RECORDS = body_of(
     ]
 }
 _EXPLAIN = {"name": "explain", "in": "query", "schema": {"type": "boolean", "default": False}}
-ASKED = RECORDS | {"parameters": [*RECORDS["parameters"], _EXPLAIN]}
+_KEEP = {"name": "keep", "in": "query", "schema": {"type": "boolean", "default": True}}
+ASKED = RECORDS | {"parameters": [*RECORDS["parameters"], _EXPLAIN, _KEEP]}
 MODEL = body_of({"application/octet-stream": {"type": "string", "format": "binary"}})
 
 
@@ -97,6 +98,14 @@ class Feedback:
     held: int
     evicted: int
     kept_bytes: int
+
+
+class MailboxLabel(BaseModel):
+    id: str
+    label: Label
+    answer: Label | None
+    timestamp_ms: int
+    record: dict[str, Any]
 
 
 class HeldLabel(BaseModel):

@@ -39,6 +39,8 @@ class Shard:
         self._parts = dict(checkpoint.parts)
         self._saved_changes = {"letters": 0, "tokens": 0}
         self._filed = Counter[int]()
+        self._fallen: list[str] = []
+        """The tenants whose models were lost, which go back to their newest whole versions."""
 
     @cached_property
     def letters(self) -> Letters:
@@ -73,6 +75,8 @@ class Shard:
             not self.purge_at_ms
         ):  # Both checkpoints are alike, and cleaning may have been cut short.
             self.cleaner.checkpointed()
+        for name in self._fallen:
+            self.tenants.fall_back(name, ledgers[name].records.end)
         self._ledgers = ledgers
 
     def figures(self) -> Mapping[str, Mapping[str, int]]:
@@ -126,11 +130,10 @@ class Shard:
         """Let go of whatever cannot be read, so that the next checkpoint is whole."""
         for name, stored in self.checkpoint.tenants.items():
             is_lost = partial(self._is_lost, partial(self.tenants.loader.read, name))
-            if is_lost(stored.blob):
-                self.tenants.remove(name)
-            else:
-                whole = tuple(each for each in stored.versions if not is_lost(each.blob))
-                self.tenants[name].stored = stored._replace(versions=whole)
+            whole = tuple(each for each in stored.versions if not is_lost(each.blob))
+            self.tenants[name].stored = stored._replace(versions=whole)
+            if not whole or whole[-1].blob != stored.blob:
+                self._fallen.append(name)
         for name in self.checkpoint.parts:
             if self._is_lost(self._part, name):
                 del self._parts[name]

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import groupby
 from operator import itemgetter
 
-from billhook.connectors.state.checkpoints import CheckpointWriter, Stored
+from billhook.connectors.state.checkpoints import BEFORE_ALL, CheckpointWriter, Lineage, Stored
 from billhook.connectors.state.protocols import Blobs
 from billhook.core.sharing import pick_lenders
 from billhook.core.snapshot import Snapshot
@@ -89,6 +89,15 @@ class Tenants(dict[str, Tenant]):
             if not stayed.isdisjoint(changed):
                 self.put_away(changed, new_writer())
                 cache.trim()
+
+    def fall_back(self, name: str, end: int) -> None:
+        """Give a tenant its newest version, or else a new model. `end` is its next label's
+        number."""
+        if versions := self[name].versions:
+            model, lineage = self.loader.load(name, versions[-1].blob), versions[-1].lineage
+        else:
+            model, lineage = self.loader.new(), Lineage(BEFORE_ALL)
+        self[name].replace(model, lineage.resumed_at(end), rollback=True)
 
     def keep_versions(self, names: Iterable[str], reason: str, new_writer: NewWriter) -> None:
         """Keep these tenants' models as they stand, to roll back to."""

@@ -142,6 +142,21 @@ def test_each_mailbox_has_its_own_label_on_a_message(client):
     assert client.learned() == {"default": 3}
 
 
+def test_one_mailboxs_reports_are_listed_and_withdrawn(client):
+    client.learn(FIRST)
+    answers = client.predict([each | {"mailbox": "Ann"} for each in asked(LATER[:2])])
+    client.label([*labels(LATER[:1]), labels(LATER)[1] | {"mailbox": "bob"}])
+    mail(client, "learn", 1, mailbox="ann", label="spam")
+    listed = client.get("/v1/mailbox?mailbox=ANN").json()
+    assert [(e["answer"], e["record"].get("subject")) for e in listed] == [
+        (None, "Number 1"),
+        (answers[0]["label"], None),
+    ]
+    client.post("/v1/mailbox/withdraw?mailbox=ann")
+    assert client.feedback()["withdrawn"] == 2
+    assert [len(client.get(f"/v1/mailbox?mailbox={e}").json()) for e in ("ann", "bob")] == [0, 1]
+
+
 def test_a_busy_tenant_and_stray_labels_cannot_evict_a_quiet_tenants_records(tmp_path, caplog):
     def bulky(tenant, count, first=0):
         texts = (Random(n).randbytes(800).hex() for n in range(first, first + count))

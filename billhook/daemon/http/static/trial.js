@@ -19,7 +19,7 @@ function withReserved(record, values) {
 
 function predict({ text, field, tenant }, id) {
   const names = id ? { tenant, id } : { tenant };
-  if (MAIL_HEADER.test(text)) return post("predict", { explain: true, ...names }, text, "message/rfc822");
+  if (MAIL_HEADER.test(text)) return post("predict", { explain: true, keep: Boolean(id), ...names }, text, "message/rfc822");
   const record = text.startsWith("{") ? JSON.parse(text) : { [field]: text };
   return post("predict", { explain: true }, withReserved(record, { id: undefined, ...names }));
 }
