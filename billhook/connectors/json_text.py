@@ -1,7 +1,6 @@
-"""JSON as producers write it, and how to cut a damaged chunk into its records."""
+"""JSON as producers write it."""
 
 import re
-from collections.abc import Iterator
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
@@ -13,15 +12,11 @@ from billhook.errors import BadRecord
 
 MAX_RECORD_BYTES = 4 * 2**20
 TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES // 2**20} MiB"
-_DEEPEST_SCAN = 100_000
 
 # The closing quote is optional, so that an unclosed string is scanned only once.
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
 _NOT_FINITE = re.compile(rb"(%s)|NaN|-?Infinity" % _STRING, re.DOTALL)
 _ESCAPE = re.compile(rb"(\\ud[89ab]..\\ud[c-f]..|\\\\)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
-_TO_BRACKET = re.compile(rb'(?:%s|[^"\[\]{}]++)*+(.?)' % _STRING, re.DOTALL)
-_TO_BRACKET_OR_COMMA = re.compile(rb'(?:%s|[^"\[\]{},]++)*+(.?)' % _STRING, re.DOTALL)
-_BETWEEN_OBJECTS = re.compile(rb"\}[ \t\r\n]*,[ \t\r\n]*\{")
 
 
 def parse_json(text: bytes) -> Any:
@@ -68,40 +63,6 @@ def _explain(error: orjson.JSONDecodeError) -> BadRecord:
     if "depth" in error.msg:
         return BadRecord(f"the record is nested more than {MAX_DEPTH} levels deep")
     return BadRecord(f"not valid JSON: {error.msg} at character {error.pos + 1}")
-
-
-def array_elements(text: bytes) -> Iterator[bytes]:
-    """Yield the text of each element of an array, without parsing any.
-
-    `text` starts with its bracket. Raises `BadRecord` unless the array closes just as it ends.
-
-    >>> list(array_elements(b'[{"a": [1, "],"]}, oops]'))
-    [b'{"a": [1, "],"]}', b'oops']
-    """
-    depth = start = at = 1
-    while 0 < depth < _DEEPEST_SCAN and at < len(text):
-        found = (_TO_BRACKET if depth > 1 else _TO_BRACKET_OR_COMMA).match(text, at)
-        assert found
-        mark, at = found[1], found.end()
-        depth += (mark in (b"[", b"{")) - (mark in (b"]", b"}"))
-        if depth == 0 or mark == b",":
-            if (element := text[start : at - 1].strip()) or mark == b",":
-                yield element
-            start = at
-    if depth or at < len(text):
-        raise BadRecord("not valid JSON: the array's brackets do not match")
-
-
-def likely_pieces(text: bytes, max_cuts: int) -> list[bytes]:
-    """Cut an array of objects, or lines, quickly. The cuts are right if every piece is JSON.
-
-    >>> likely_pieces(b'[{"a": 1}, {"a": "},{"}]', 9)
-    [b'{"a": 1}', b'{"a": "}', b'{"}']
-    """
-    if text.startswith(b"[") and text.endswith(b"]") and b"\0" not in text:
-        marked = _BETWEEN_OBJECTS.sub(b"}\0{", text[1:-1].strip(b" \t\r\n"), max_cuts)
-        return marked.split(b"\0")
-    return text.split(b"\n", max_cuts)
 
 
 def to_json(value: Any) -> bytes:

@@ -14,7 +14,8 @@ from typing import Any, Self
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-from billhook.connectors.formats.decoder import Decoded, Decoder, Envelope
+from billhook.connectors.formats.decoder import Decoded, Decoder
+from billhook.connectors.formats.parts import array_elements
 from billhook.connectors.kafka.batches import compile_scan
 from billhook.connectors.kafka.cluster import Cluster
 from billhook.connectors.records import Record
@@ -28,8 +29,8 @@ from billhook.daemon.context import Context
 from billhook.daemon.ingest.consumer import InputConsumer
 from billhook.daemon.ingest.forwarder import Forwarder
 from billhook.daemon.ingest.intake import STREAM_SHARE, Delivery, Full, Intake
-from billhook.daemon.log.entries import group_of, token_of
-from billhook.daemon.log.rows import LABEL, LABEL_ONLY
+from billhook.daemon.ingest.uploads import Uploads
+from billhook.daemon.log.entries import group_of
 from billhook.daemon.lru import ModelCache
 from billhook.daemon.metrics import Metrics
 from billhook.daemon.settings import Settings
@@ -39,8 +40,7 @@ from billhook.errors import BillhookError, Unavailable
 STOP_S = 8.0
 """How long each stage of shutting down may take. Past it, the log still has everything."""
 MAX_TRAINERS = 4
-DECODERS = 2
-"""More threads of either kind would only queue for the interpreter, and predictions behind them."""
+"""More threads would only queue for the interpreter, and predictions behind them."""
 
 log = logging.getLogger("billhook")
 
@@ -59,11 +59,11 @@ class Daemon:
         self.state = _open_state(settings, self._cluster)
         # Unlike the standard library's, this count heeds both affinity and a container's quota.
         self._trainers = ThreadPoolExecutor(min(cpu_count(), MAX_TRAINERS), "trainer")
-        self._decoding = threading.Semaphore(DECODERS)
         self._cache = ModelCache(settings.max_loaded_tenants, settings.idle_s)
         context = Context(settings, self.metrics, self._trainers, self._cache)
         self.shards = Shards(self.state, context)
         self.intake = Intake(settings, self.state, self.shards, self.metrics)
+        self.uploads = Uploads(self.intake, self.decoder, self.state.receipts, self.metrics)
         self._consumer = InputConsumer(
             settings, self._cluster, self.state, self.intake, self.decoder, self.shards
         )
@@ -88,6 +88,7 @@ class Daemon:
 
     def _warm_up(self) -> None:
         self._starter.problem = "loading kernels; a first run compiles them, for half a minute"
+        array_elements(b"[]")  # First, as labels are taken while the others compile.
         compile_kernels()
         if self.settings.topics:
             compile_scan()
@@ -134,41 +135,6 @@ class Daemon:
             return [self._starter.problem]
         workers = [worker.problem for worker in self._workers if worker.problem]
         return self.state.problems() + self.shards.problems() + workers
-
-    def learn(
-        self, body: bytes, idempotency_key: str = "", envelope: Envelope | None = None
-    ) -> Delivery:
-        """Log a request's records durably. Raises `Full` or `Unavailable`."""
-        if not self.intake.has_room(1):  # Refuse before paying to decode.
-            raise Full
-        delivery, intake = Delivery(), self.intake
-        with self._decoding:
-            if envelope is not None or not intake.collect_plain_message(
-                delivery, body, "http", None
-            ):
-                intake.collect(delivery, self.decoder.decode(body, envelope), "http", None)
-        token = _token(idempotency_key, body, envelope)
-        # A null label is a withdrawal only if its record has a label, which the learner knows.
-        if any(row[LABEL] is None for row in delivery.rows):
-            intake.commit_and_wait(delivery, token)
-        else:
-            intake.commit(delivery, token)
-        return delivery
-
-    def label(
-        self, body: bytes, idempotency_key: str = "", envelope: Envelope | None = None
-    ) -> Delivery:
-        """As `learn`, for labels alone. The delivery comes back with their outcomes."""
-        if not self.intake.has_room(1):
-            raise Full
-        delivery = Delivery()
-        with self._decoding:
-            decoded = self.decoder.decode(body, envelope)
-        if envelope and envelope.get("label") == "":  # A query has no null.
-            decoded.records = [(at, each._replace(is_null=True)) for at, each in decoded.records]
-        self.intake.collect(delivery, decoded, "http", None, kind=LABEL_ONLY)
-        self.intake.commit_and_wait(delivery, _token(idempotency_key, body, envelope))
-        return delivery
 
     def submit(self, records: Iterable[Record]) -> Delivery:
         """Log records from this process, waiting for room. Raises `Unavailable` once stopped."""
@@ -236,11 +202,6 @@ class Daemon:
         }
         for name, gauge in self.metrics.gauges.items():
             gauge.set_function(readers[name])
-
-
-def _token(idempotency_key: str, body: bytes, envelope: Envelope | None) -> bytes:
-    key = idempotency_key if envelope is None else repr((idempotency_key, envelope))
-    return token_of(key.encode(), body) if idempotency_key else b""
 
 
 def _open_state(settings: Settings, cluster: Cluster) -> State:

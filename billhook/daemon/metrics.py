@@ -126,6 +126,11 @@ class Metrics(Collector):
     def count(self, outcome: str, records: int) -> None:
         self._records[outcome].inc(records)
 
+    def count_all(self, counts: Mapping[str, int]) -> None:
+        for outcome, records in counts.items():
+            if records:
+                self.count(outcome, records)
+
     def collect(self) -> Iterator[Metric]:
         reports = list(self._reports())
         tables = ((GaugeMetricFamily, TENANT_GAUGES), (CounterMetricFamily, TENANT_COUNTERS))

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from billhook.connectors.files.source import BadFile, Source
-from billhook.connectors.json_text import MAX_RECORD_BYTES, TOO_LARGE, array_elements, parse_record
+from billhook.connectors.json_text import MAX_RECORD_BYTES, TOO_LARGE, parse_record
 from billhook.errors import BadRecord
 
 MAX_ARRAY_BYTES = 256 * 2**20
@@ -45,9 +45,11 @@ def _json_texts(source: Source) -> Iterator[tuple[int, bytes]]:
 
 
 def _array_texts(text: bytes) -> Iterator[tuple[int, bytes]]:
+    from billhook.connectors.formats.parts import array_elements  # numba is slow to import.
+
     if len(text) > MAX_ARRAY_BYTES:
         raise BadFile(f"a JSON array may take {MAX_ARRAY_BYTES // 2**20} MiB; use JSON Lines")
     try:
-        yield from enumerate(array_elements(text.strip()), 1)
+        yield from enumerate(array_elements(text), 1)
     except BadRecord as error:
         raise BadFile(str(error)) from None

@@ -1,15 +1,13 @@
 """From the bytes of a Kafka message or an HTTP body to records."""
 
-import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
+from billhook.connectors.formats.parts import Part, parts_of
 from billhook.connectors.formats.schema_registry import Registry, RegistryUnavailable, is_framed
-from billhook.connectors.json_text import array_elements, likely_pieces, parse_record
+from billhook.connectors.json_text import parse_record
 from billhook.connectors.mail import MAIL_TYPE
 from billhook.connectors.mail.features import read_mail
 from billhook.connectors.records import JSON_TYPE, Deleted, Layout, Record, read_record
@@ -17,12 +15,8 @@ from billhook.errors import BadRecord
 
 __all__ = ["Decoded", "Decoder", "Envelope", "RegistryUnavailable", "envelope_of"]
 
-MAX_MESSAGE_RECORDS = 100_000
 ENVELOPE_FIELDS = ("label", "id", "tenant", "mailbox")
 CONTENT_TYPE = "content-type"
-
-_LINE = re.compile(rb"\S.*")
-_OBJECT_LINE = re.compile(rb"^\{.*\}[ \t\r]*$", re.MULTILINE)
 
 
 Envelope = dict[str, Any]
@@ -75,16 +69,39 @@ class Decoder:
         self._registry = Registry(layout.schema_registry) if layout.schema_registry else None
 
     def decode(self, payload: bytes | None, envelope: Envelope | None = None) -> Decoded:
-        """Raises only `RegistryUnavailable`, after which the same message should be tried again."""
+        """Read a whole message at once. Raises only `RegistryUnavailable`, after which the same
+        message should be tried again."""
+        whole = Decoded()
+        for part in self.parts(payload or b"", envelope):
+            decoded = self.decode_part(part, envelope)
+            if part.single:
+                return decoded
+            whole.records += decoded.records
+            whole.rejected += decoded.rejected
+            whole.skipped += decoded.skipped
+            whole.originals |= decoded.originals
+        return whole
+
+    def parts(self, payload: bytes, envelope: Envelope | None, step: int = 1) -> Iterator[Part]:
+        """As `parts_of`, for any message. One that cannot be cut is a single part."""
+        if envelope is None and payload and not is_framed(payload):
+            return parts_of(payload, step)
+        return iter([Part(0, [payload], single=True)])
+
+    def decode_part(self, part: Part, envelope: Envelope | None) -> Decoded:
+        if not part.single:
+            return self._decode_records(part)
+        [payload] = part.texts
         if not payload:
             return Decoded(skipped=1)
         try:
+            if part.fault:
+                raise BadRecord(part.fault)
             if envelope is not None:
                 return self._decode_mail(payload, envelope)
-            text = self._as_json(payload)
-            if not text or text == b"null":
-                return Decoded(skipped=1)
-            return self._decode_json(text, payload)
+            return self._decode_single(payload)
+        except Deleted:
+            return Decoded(skipped=1, single=True)
         except BadRecord as error:
             return Decoded(rejected=[(0, str(error), payload)], single=True)
 
@@ -115,55 +132,23 @@ class Decoder:
             )
         return self._registry.to_json(payload)
 
-    def _decode_json(self, text: bytes, payload: bytes) -> Decoded:
-        try:
-            parsed = parse_record(text)
-        except BadRecord:
-            if (pieces := _pieces(text)) is None:
-                raise
-            return self._decode_pieces(pieces)
-        if type(parsed) is not list:
-            return self._decode_single(parsed, payload)
-        # Objects meet at each true boundary, so if there are no more cuts, none is false.
-        pieces = likely_pieces(text, MAX_MESSAGE_RECORDS)
-        if len(pieces) != len(parsed) or set(map(type, parsed)) != {dict}:
-            pieces = _pieces(text) or []
-        return self._decode_pieces(pieces, parsed)
+    def _decode_single(self, payload: bytes) -> Decoded:
+        text = self._as_json(payload)
+        if not text or text == b"null":
+            return Decoded(skipped=1)
+        if is_framed(payload) and text.startswith(b"["):
+            return self.decode(text)
+        record = read_record(parse_record(text), self._layout)
+        return Decoded([(0, record)], [], 0, True, {0: payload})
 
-    def _decode_pieces(self, pieces: list[bytes], parsed: list[Any] | None = None) -> Decoded:
+    def _decode_records(self, part: Part) -> Decoded:
         """Read each record alone, so that a bad one costs no other and keeps its own bytes."""
-        _check_count(pieces)
-        decoded = Decoded(originals=dict(enumerate(pieces)))
-        for index, piece in enumerate(pieces):
+        decoded = Decoded(originals=dict(enumerate(part.texts, part.first)))
+        for index, text in decoded.originals.items():
             try:
-                obj = parsed[index] if parsed else parse_record(piece)
-                decoded.records.append((index, read_record(obj, self._layout)))
+                decoded.records.append((index, read_record(parse_record(text), self._layout)))
             except Deleted:
                 decoded.skipped += 1
             except BadRecord as error:
-                decoded.rejected.append((index, str(error), piece))
+                decoded.rejected.append((index, str(error), text))
         return decoded
-
-    def _decode_single(self, obj: Any, payload: bytes) -> Decoded:
-        try:
-            return Decoded([(0, read_record(obj, self._layout))], [], 0, True, {0: payload})
-        except Deleted:
-            return Decoded(skipped=1, single=True)
-
-
-def _pieces(text: bytes) -> list[bytes] | None:
-    """Cut an array or JSON Lines into records, stopping just past the limit on their number."""
-    if text.startswith(b"["):
-        with suppress(BadRecord):
-            return list(islice(array_elements(text), MAX_MESSAGE_RECORDS + 1))
-    # One damaged, indented object is not JSON Lines: its inner lines are not records.
-    if b"\n" in text and _OBJECT_LINE.search(text):
-        return [
-            found[0].rstrip() for found in islice(_LINE.finditer(text), MAX_MESSAGE_RECORDS + 1)
-        ]
-    return None
-
-
-def _check_count(records: list[Any]) -> None:
-    if len(records) > MAX_MESSAGE_RECORDS:
-        raise BadRecord(f"the message holds more than {MAX_MESSAGE_RECORDS:,} records")

@@ -3,7 +3,7 @@
 Everything here depends on the log alone. Times are those of its entries.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from billhook.connectors.state.checkpoints import Lineage
@@ -77,14 +77,14 @@ class Joiner:
         taken, self.lessons, self._refused = (self.lessons, self._refused), [], []
         return taken
 
-    def join(self, rows: Sequence[Row], timestamp_ms: int) -> list[Outcome | None]:
-        """Return what became of each row that is a label."""
+    def join(self, rows: Sequence[Row], timestamp_ms: int) -> Iterator[Outcome | None]:
+        """Yield what became of each row that is a label."""
         self._ledgers.look_up(rows)
         routes = {EXAMPLE: self._example, LABEL_ONLY: self._label}
-        return [
+        return (
             routes.get(row[KIND], self._prediction)(self._ledgers[row[TENANT]], row, timestamp_ms)
             for row in rows
-        ]
+        )
 
     def pass_on(self, rows: Sequence[Row]) -> None:
         """As `join`, but quickly, for labelled records with no id whose tenants are not frozen."""

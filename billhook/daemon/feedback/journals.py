@@ -60,7 +60,7 @@ class Journals:
 
     def __init__(self, pages: Pages, on_loss: Callable[[Lost], None]) -> None:
         self.pages, self._on_loss = pages, on_loss
-        self.written_bytes = 0
+        self.written_bytes = self.read_bytes = 0
         self.on_disk: set[int] = set()
         """The journals that have pages."""
         self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
@@ -144,17 +144,17 @@ class Journals:
         if number is None or number < journal.start or number in journal.erased:
             return None
         if line := self._unwritten.get((journal.number, number)):
-            return orjson.loads(line)
+            return self._parse(line)
         for (owner, first), lines in reversed(self._cached.items()):
             if owner == journal.number and 0 <= number - first < len(lines):
-                return orjson.loads(lines[number - first])
+                return self._parse(lines[number - first])
         for page in self.pages.between(journal.number, number):
             first, lines = page.last + 1 - page.entries, self._lines(page)
             self._cached[journal.number, first] = lines
             if len(self._cached) > CACHED_PAGES:
                 del self._cached[next(iter(self._cached))]
             if number >= first:
-                return orjson.loads(lines[number - first])
+                return self._parse(lines[number - first])
         return None
 
     def walk(self, journal: Journal, first: int, stop: int) -> Iterator[list[tuple[int, Any]]]:
@@ -163,7 +163,7 @@ class Journals:
         first, limit = max(first, journal.start), min(8, stop - first)
         while first < stop and (pages := self.pages.between(journal.number, first, limit=limit)):
             yield [
-                (number, orjson.loads(line))
+                (number, self._parse(line))
                 for page in pages
                 for number, line in enumerate(self._lines(page), page.last + 1 - page.entries)
                 if first <= number < stop and line != _ERASED and number not in journal.erased
@@ -175,6 +175,10 @@ class Journals:
         for number in reversed(self.pages.numbers(_key(journal, name))):
             for entries in self.walk(journal, number, number + 1):
                 yield from (entry for _, entry in entries)
+
+    def _parse(self, line: bytes) -> Any:
+        self.read_bytes += len(line)
+        return orjson.loads(line)
 
     def _lines(self, page: Page) -> list[bytes]:
         try:

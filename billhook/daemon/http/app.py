@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 from billhook.daemon import operations
 from billhook.daemon.daemon import Daemon
 from billhook.daemon.http import feedback_routes, model_routes, page, record_routes, schemas
-from billhook.daemon.http.bodies import json_response
+from billhook.daemon.http.bodies import BodyLimits, json_response
 from billhook.daemon.http.guard import Guard
 from billhook.daemon.ingest.intake import Full
 from billhook.errors import BadModel, BadRecord, BillhookError
@@ -27,10 +27,12 @@ register_url_convertor("text", _AnyText())
 def create_app(daemon: Daemon) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from a CDN.
     app = FastAPI(title="billhook", version=version("billhook"), docs_url=None, redoc_url=None)
+    app.add_middleware(BodyLimits, max_request_mb=daemon.settings.max_request_mb)
     app.add_middleware(Guard, settings=daemon.settings, metrics=daemon.metrics)
     app.add_exception_handler(BillhookError, _refuse)
     app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=400))
-    record_routes.add(app.router, daemon)
+    record_routes.add_learning(app.router, daemon)
+    record_routes.add_predicting(app.router, daemon)
     model_routes.add_views(app.router, daemon)
     model_routes.add_transfers(app.router, daemon)
     model_routes.add_controls(app.router, daemon)

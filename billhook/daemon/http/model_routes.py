@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from billhook.core.report.types import Anatomy
 from billhook.daemon import operations
 from billhook.daemon.daemon import Daemon
 from billhook.daemon.http import feedback_routes, schemas
-from billhook.daemon.http.bodies import PRIVATE, Lane, json_response
+from billhook.daemon.http.bodies import PRIVATE, body_of, json_response
 from billhook.daemon.log import entries
 from billhook.daemon.log.entries import group_of
 from billhook.daemon.tenants.tenant import Tenant
@@ -62,7 +63,7 @@ def add_views(router: APIRouter, daemon: Daemon) -> None:
 
 
 def add_transfers(router: APIRouter, daemon: Daemon) -> None:
-    imports = Lane(2, daemon.settings.max_request_mb)
+    imports = CapacityLimiter(2)
 
     @router.get("/v1/export", response_class=Response)
     def export_model(tenant: str = "default") -> Response:
@@ -81,7 +82,7 @@ def add_transfers(router: APIRouter, daemon: Daemon) -> None:
                 raise HTTPException(409, f"tenant {tenant!r} has a model; set replace to drop it")
             return json_response(operations.import_model(daemon, tenant, body, replace))
 
-        return await imports.run(request, work)
+        return await to_thread.run_sync(work, await body_of(request), limiter=imports)
 
 
 def add_controls(router: APIRouter, daemon: Daemon) -> None:

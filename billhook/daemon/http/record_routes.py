@@ -1,11 +1,14 @@
 """The HTTP routes that learn and predict."""
 
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Header, Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.requests import ClientDisconnect
 
 from billhook.connectors.formats.decoder import ENVELOPE_FIELDS, Envelope, envelope_of
 from billhook.connectors.mail import MAIL_TYPE
@@ -13,19 +16,22 @@ from billhook.daemon.access import Role
 from billhook.daemon.daemon import Daemon
 from billhook.daemon.feedback.outcomes import RECORD_UNKNOWN, Outcome
 from billhook.daemon.http import schemas
-from billhook.daemon.http.bodies import Lane, json_response
-from billhook.daemon.ingest.intake import Delivery, Full
-from billhook.daemon.ingest.predictions import predict, row_to_keep
-from billhook.daemon.log.rows import ID, ITEM, PREDICTED, READ_ONLY, Row
+from billhook.daemon.http.bodies import PRIVATE, body_of, json_response
+from billhook.daemon.http.reply import Reply
+from billhook.daemon.ingest.intake import Full
+from billhook.daemon.ingest.uploads import Uploaded
+from billhook.daemon.log.rows import EXAMPLE, LABEL_ONLY, PREDICTED, READ_ONLY
 from billhook.daemon.tenants.tenant import NotAtHand
 from billhook.errors import BadRecord
 
 WAITERS = 64
-"""Requests to learn, and again predictions with an id, that may wait for the log at once."""
+"""Requests of each route that may wait for the log at once."""
+PREDICTORS, EXPLAINERS = 8, 2
+"""Threads. Explanations are slow, so they have their own."""
 SMALL_BYTES = 16 * 1024
 """One record of at most this size is answered on the event loop."""
-
-Answered = tuple[Response, list[Row]]
+STREAM_BYTES = 16 * 2**20
+"""An answer that grows past this is sent as it is made."""
 
 
 def _flag(request: Request, name: str, default: str) -> bool:
@@ -48,70 +54,67 @@ def _envelope(request: Request) -> Envelope | None:
     return envelope
 
 
-def _accepted(delivery: Delivery) -> dict[str, Any]:
-    aside = [*delivery.set_aside.items()]
-    refused = aside + [(each.item, each.reason) for each in delivery.refused]
-    rejected = [{"index": index, "reason": reason} for index, reason in sorted(refused)]
-    return {"accepted": len(delivery.rows) - len(aside), "rejected": rejected}
+def _accepted(uploaded: Uploaded) -> dict[str, Any]:
+    rejected = [{"index": at, "reason": why} for at, why in sorted(uploaded.rejected.items())]
+    return {"accepted": uploaded.accepted, "rejected": rejected}
 
 
-def _told(row: Row, outcome: Outcome | None) -> dict[str, Any]:
+def _told(index: int, record_id: str | None, outcome: Outcome | None) -> dict[str, Any]:
     known = outcome and outcome not in RECORD_UNKNOWN
-    return {"index": row[ITEM], "id": row[ID], "known": known, "outcome": outcome or "pending"}
+    return {"index": index, "id": record_id, "known": known, "outcome": outcome or "pending"}
 
 
-def add(router: APIRouter, daemon: Daemon) -> None:
-    writes, labels, predictions = (
-        Lane(n, daemon.settings.max_request_mb) for n in (WAITERS, WAITERS, 8)
-    )
-    keepers = CapacityLimiter(WAITERS)
+def add_learning(router: APIRouter, daemon: Daemon) -> None:
+    threads = {kind: CapacityLimiter(WAITERS) for kind in (EXAMPLE, LABEL_ONLY)}
+
+    async def upload(request: Request, kind: str, key: str) -> Uploaded:
+        given = await body_of(request), kind, _envelope(request), key
+        work = partial(daemon.uploads.log, *given, wait=kind == LABEL_ONLY)
+        return await to_thread.run_sync(work, limiter=threads[kind])
 
     @router.post("/v1/learn", response_model=schemas.Learned, openapi_extra=schemas.RECORDS)
     async def learn(request: Request, idempotency_key: Annotated[str, Header()] = "") -> Response:
         """Log labelled records. The answer comes once the accepted ones are durable."""
-
-        def work(body: bytes) -> Response:
-            delivery = daemon.learn(body, idempotency_key, _envelope(request))
-            return json_response(_accepted(delivery))
-
-        return await writes.run(request, work)
+        return json_response(_accepted(await upload(request, EXAMPLE, idempotency_key)))
 
     @router.post("/v1/label", response_model=schemas.Labelled, openapi_extra=schemas.RECORDS)
     async def label(request: Request, idempotency_key: Annotated[str, Header()] = "") -> Response:
         """Log labels for records that were sent before, and say what became of each."""
+        uploaded = await upload(request, LABEL_ONLY, idempotency_key)
+        told = [_told(at, name, uploaded.outcomes.get(at)) for at, name in uploaded.ids.items()]
+        return json_response(_accepted(uploaded) | {"labels": told})
 
-        def work(body: bytes) -> Response:
-            delivery = daemon.label(body, idempotency_key, _envelope(request))
-            told = [_told(row, delivery.outcomes.get(row[ITEM])) for row in delivery.rows]
-            answer = _accepted(delivery)
-            return json_response(answer | {"labels": told})
 
-        return await labels.run(request, work)
+def add_predicting(router: APIRouter, daemon: Daemon) -> None:
+    predictors, explainers, keepers = map(CapacityLimiter, (PREDICTORS, EXPLAINERS, WAITERS))
 
-    def answer(
-        envelope: Envelope | None, explain: bool, kind: str, body: bytes, fetch: bool = True
-    ) -> Answered:
-        daemon.require_kernels()
-        decoded = daemon.decoder.decode(body, envelope)
-        if decoded.skipped and not decoded.records and not decoded.rejected:
-            raise BadRecord("the request holds no record")
-        found = predict(daemon.shards, decoded, daemon.settings.serving_budget, explain, fetch)
-        for at, record in decoded.records if envelope is not None else ():
-            found[at] = found[at] | {"id": record.id}
-        answers = [found[item] for item in sorted(found)]
-        if decoded.single and answers[0].get("rejected"):
-            raise BadRecord(answers[0]["reason"])
-        rows = (
-            row_to_keep(each, ("http", None, at), found[at], kind) for at, each in decoded.records
-        )
-        return json_response(answers[0] if decoded.single else answers), list(filter(None, rows))
-
-    def answer_at_once(kind: str, body: bytes) -> Answered | None:
+    def at_once(body: bytes, kind: str | None) -> Reply | None:
         """Going to a thread and back means waiting twice more for a busy interpreter."""
         if len(body) <= SMALL_BYTES and body.startswith(b"{") and b"}\n" not in body[:-1]:
             with suppress(NotAtHand):
-                return answer(None, False, kind, body, fetch=False)
+                (reply := Reply(daemon, body, None, kind, fetch=False)).step()
+                return reply
         return None
+
+    async def texts(
+        request: Request, reply: Reply, threads: CapacityLimiter
+    ) -> AsyncIterator[bytes]:
+        """Yield the answer. No part of it is yielded before its records have been kept."""
+        has_begun = False
+        while True:
+            is_due = reply.is_done or len(reply.text) >= STREAM_BYTES
+            if rows := reply.take_rows(regardless=is_due):
+                if not has_begun and keepers.statistics().tasks_waiting >= 16 * WAITERS:
+                    raise Full("too many predictions with an id are waiting for the log")
+                await to_thread.run_sync(daemon.intake.keep, rows, has_begun, limiter=keepers)
+            has_begun |= is_due or bool(rows)
+            if is_due:
+                yield reply.take_text()
+            if reply.is_done:
+                return
+            if reply.text and await request.is_disconnected():
+                raise ClientDisconnect
+            await to_thread.run_sync(reply.step, limiter=threads)
 
     shape = schemas.Prediction | list[schemas.Prediction]
 
@@ -119,17 +122,20 @@ def add(router: APIRouter, daemon: Daemon) -> None:
     async def predict_records(request: Request) -> Response:
         """Answer a record with an object, and an array or several lines with an array."""
         explain, keep = _flag(request, "explain", "false"), _flag(request, "keep", "true")
-        envelope = _envelope(request)
-        kind = PREDICTED if request.auth >= Role.LEARN else READ_ONLY
-        at_once = partial(answer_at_once, kind) if envelope is None and not explain else None
-        response, rows = await predictions.run(
-            request, partial(answer, envelope, explain, kind), at_once
-        )
-        rows = rows if keep else []
-        if rows and keepers.statistics().tasks_waiting >= 16 * WAITERS:
-            raise Full("too many predictions with an id are waiting for the log")
-        if rows:
-            await to_thread.run_sync(
-                daemon.intake.commit, Delivery(rows, kept=len(rows)), limiter=keepers
-            )
-        return response
+        kind = (PREDICTED if request.auth >= Role.LEARN else READ_ONLY) if keep else None
+        envelope, body = _envelope(request), await body_of(request)
+        reply = at_once(body, kind) if envelope is None and not explain else None
+        reply = reply or Reply(daemon, body, envelope, kind, explain)
+        rest = texts(request, reply, explainers if explain else predictors)
+        first = await anext(rest)
+        if reply.is_done:
+            await anext(rest, None)
+            return Response(first, 200, PRIVATE, "application/json")
+        return StreamingResponse(_chained(first, rest), 200, PRIVATE, "application/json")
+
+
+async def _chained(first: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    yield first
+    with suppress(ClientDisconnect):
+        async for text in rest:
+            yield text

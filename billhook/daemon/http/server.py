@@ -15,6 +15,7 @@ from fastapi import FastAPI
 from billhook.connectors.worker import explain
 from billhook.daemon.access import is_loopback
 from billhook.daemon.daemon import Daemon
+from billhook.daemon.http.uvicorn_internals import Server
 from billhook.errors import ConfigError
 
 REPEAT_S = 60.0
@@ -34,9 +35,14 @@ def serve(daemon: Daemon, app: FastAPI, on_listening: Callable[[str], None] | No
     # A full collection would walk all that importing and compiling made, and stall requests.
     daemon.on_compiled = gc.freeze
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, timeout_graceful_shutdown=5, ws="none"
+        app,
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=3,
+        http="httptools",
+        ws="none",
     )
-    server = uvicorn.Server(config)
+    server = Server(config)
     if threading.current_thread() is threading.main_thread():
         # uvicorn raises the signal again when it has finished, which by default would kill us.
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -130,15 +130,15 @@ class InputConsumer:
         if message.topic in self._label_topics:
             decoded = self._decoder.decode(value, envelope)
             return self._intake.collect(delivery, decoded, *place, headers, LABEL_ONLY)
-        # Trying would cost a lone record, whose run has already failed, more than it could save.
-        is_chunk = envelope is None and (value.startswith(b"[") or b"}\n" in value[:-1])
-        if is_chunk and self._intake.collect_plain_message(delivery, value, *place):
-            return
-        decoded = self._decoder.decode(value, envelope)
-        if self._settings.prediction_topic:
-            questions.collect(decoded, *place, message.key, headers)
-        else:
-            self._intake.collect(delivery, decoded, *place, headers)
+        for part in self._decoder.parts(value, envelope):
+            # Trying would cost a lone record, whose run has failed, more than it could save.
+            if not part.single and self._intake.collect_plain_part(delivery, part, *place):
+                continue
+            decoded = self._decoder.decode_part(part, envelope)
+            if self._settings.prediction_topic:
+                questions.collect(decoded, *place, message.key, headers)
+            else:
+                self._intake.collect(delivery, decoded, *place, headers)
 
     def _log(self, delivery: Delivery, advance: Advance) -> None:
         if moved := {at: to for at, to in advance.positions.items() if self._logged.get(at) != to}:

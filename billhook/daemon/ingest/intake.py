@@ -2,21 +2,18 @@
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count, repeat
-from queue import Empty
 from typing import Any
 
 import orjson
 
-from billhook.connectors.formats.decoder import MAX_MESSAGE_RECORDS, Decoded
+from billhook.connectors.formats.decoder import Decoded
+from billhook.connectors.formats.parts import Part
 from billhook.connectors.formats.plain import read_plain
-from billhook.connectors.json_text import likely_pieces
 from billhook.connectors.records import Record
 from billhook.connectors.state.dead_letters import Letter
 from billhook.connectors.state.protocols import Advance, State
-from billhook.daemon.feedback.outcomes import Outcome
 from billhook.daemon.ingest.group_commit import GroupCommit
 from billhook.daemon.log import entries
 from billhook.daemon.log.entries import Routed
@@ -38,8 +35,6 @@ from billhook.errors import BillhookError, Unavailable
 
 STREAM_SHARE = 0.25
 """A source that can wait fills only this much of the backlog, which leaves room for requests."""
-RECEIPT_S = 5.0
-"""How long a request waits to hear more of its labels, behind a backlog."""
 
 
 class Full(BillhookError):
@@ -58,10 +53,15 @@ class Delivery:
     skipped: int = 0
     kept: int = 0
     """How many of the rows are predictions."""
-    outcomes: dict[int, Outcome] = field(default_factory=dict)
-    """What became of the rows, by item, if that was waited for."""
-    set_aside: dict[int, str] = field(default_factory=dict)
-    """The reason, for each that became a dead letter."""
+
+    def counts(self) -> dict[str, int]:
+        """Return the records by their outcome, as the metrics name it."""
+        return {
+            "accepted": len(self.rows) - self.kept,
+            "kept": self.kept,
+            "rejected": len(self.refused),
+            "skipped": self.skipped,
+        }
 
 
 class Intake:
@@ -123,13 +123,11 @@ class Intake:
         delivery.rows += zip(*fields, *map(repeat, (EXAMPLE, VERBATIM, None, None)), strict=False)
         return True
 
-    def collect_plain_message(
-        self, delivery: Delivery, payload: bytes, source: str, offset: int | None
+    def collect_plain_part(
+        self, delivery: Delivery, part: Part, source: str, offset: int | None
     ) -> bool:
-        """As `collect_plain`, for a record, an array or lines."""
-        texts = likely_pieces(payload.strip(), MAX_MESSAGE_RECORDS)
-        places = repeat(source), repeat(offset), count()
-        return len(texts) <= MAX_MESSAGE_RECORDS and self.collect_plain(delivery, texts, *places)
+        places = repeat(source), repeat(offset), count(part.first)
+        return self.collect_plain(delivery, part.texts, *places)
 
     def admit(self, tenant: str, take_place: bool = True) -> str:
         """Count a tenant against the limit. Return the reason if there is no room for it."""
@@ -189,29 +187,21 @@ class Intake:
                 raise Full
             return self._state.append(routed, advance)
 
-    def commit(
-        self,
-        delivery: Delivery,
-        token: bytes = b"",
-        advance: Advance | None = None,
-        receipt: str = "",
-    ) -> None:
-        routed = self.route(delivery, token, keep_refused=advance is not None, receipt=receipt)
+    def commit(self, delivery: Delivery, advance: Advance | None = None) -> None:
+        self.commit_entries(self.route(delivery, keep_refused=advance is not None), advance)
+        self._metrics.count_all(delivery.counts())
+
+    def commit_entries(self, routed: Sequence[Routed], advance: Advance | None = None) -> None:
         # A large delivery goes alone, or a full backlog would refuse small ones on its account.
-        if advance or len(delivery.rows) > entries.ENTRY_ROWS:
+        if advance or sum(entry.records for _, entry in routed) > entries.ENTRY_ROWS:
             self.append(routed, advance)
         else:
             self._committer.commit(routed)
-        self._metrics.count("accepted", len(delivery.rows) - delivery.kept)
-        self._metrics.count("kept", delivery.kept)
-        self._metrics.count("rejected", len(delivery.refused))
-        self._metrics.count("skipped", delivery.skipped)
 
-    def commit_and_wait(self, delivery: Delivery, token: bytes = b"") -> None:
-        """Commit, and wait a little for the learners to say what became of each row."""
-        with self._state.receipts.expecting() as (name, receipts), suppress(Empty):
-            self.commit(delivery, token, receipt=name)
-            while len(delivery.outcomes) < len(delivery.rows):
-                outcomes, set_aside = receipts.get(timeout=RECEIPT_S)
-                delivery.outcomes |= {item: Outcome(outcome) for item, outcome in outcomes}
-                delivery.set_aside.update(set_aside)
+    def keep(self, rows: list[Row], regardless: bool = False) -> None:
+        """Log predicted records, for their labels to join."""
+        if regardless:
+            self.append(self.route(Delivery(rows), keep_refused=False), regardless=True)
+            self._metrics.count("kept", len(rows))
+        else:
+            self.commit(Delivery(rows, kept=len(rows)))

@@ -1,7 +1,9 @@
 """Answers from snapshots, so that a prediction never waits for learning."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 from billhook.connectors.formats.decoder import Decoded
@@ -13,22 +15,36 @@ from billhook.daemon.shards.shards import Shards
 from billhook.daemon.tenants.tenant import Served
 from billhook.errors import BadRecord
 
-MAX_EXPLAINED = 100
-"""Records in one request. An explanation costs hundreds of predictions."""
-
 Answer = dict[str, Any]
+_Pending = tuple[Callable[[int], Answer], int]
+
+
+class Answers(Mapping[int, Answer]):
+    """By each record's place. An answer takes far more room than its probabilities, so each is
+    only made when it is asked for."""
+
+    def __init__(self, pending: dict[int, _Pending]) -> None:
+        self._pending = pending
+
+    def __getitem__(self, item: int) -> Answer:
+        make, row = self._pending[item]
+        return make(row)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(sorted(self._pending))
+
+    def __len__(self) -> int:
+        return len(self._pending)
 
 
 def predict(
     shards: Shards, decoded: Decoded, budget: Budget, reasons: bool = False, fetch: bool = True
-) -> dict[int, Answer]:
+) -> Answers:
     """Answer each record by its place. One that cannot be read has `rejected` set."""
-    if reasons and len(decoded.records) > MAX_EXPLAINED:
-        raise BadRecord(f"explain takes at most {MAX_EXPLAINED} records in one request")
-    answers = {item: _rejection(reason) for item, reason, _ in decoded.rejected}
-    if decoded.skipped:  # Each keeps its place, or the answers after it would shift.
-        places = range(len(decoded.records) + len(decoded.rejected) + decoded.skipped)
-        answers = dict.fromkeys(places, _rejection("the record is empty or deleted")) | answers
+    # A skipped record keeps its place, or the answers after it would shift.
+    skipped = decoded.originals if decoded.skipped else ()
+    pending = dict.fromkeys(skipped, _fixed(_rejection("the record is empty or deleted")))
+    pending |= {item: _fixed(_rejection(reason)) for item, reason, _ in decoded.rejected}
     by_tenant: dict[str, dict[int, Any]] = defaultdict(dict)
     for item, record in decoded.records:
         by_tenant[record.tenant][item] = record.features
@@ -37,8 +53,8 @@ def predict(
         served = shards.home_of(name).tenants.serve(name, fetch)
         if tenant := shards.home_of(name).tenants.get(name):  # The learner counts those with ids.
             tenant.coverage.answered += unnamed[name]
-        answers.update(zip(rows, _answer(served, [*rows.values()], budget, reasons), strict=True))
-    return answers
+        pending.update(zip(rows, _score(served, [*rows.values()], budget, reasons), strict=True))
+    return Answers(pending)
 
 
 def row_to_keep(record: Record, place: Place, answer: Answer, kind: str) -> Row | None:
@@ -49,33 +65,34 @@ def row_to_keep(record: Record, place: Place, answer: Answer, kind: str) -> Row 
     return row_of(record._replace(label=None), place, kind, served=served)
 
 
-def _answer(
+def _score(
     served: Served | None, rows: Sequence[Any], budget: Budget, reasons: bool
-) -> list[Answer]:
+) -> list[_Pending]:
     if served is None or not served.snapshot.classes:
-        return [_no_answer("this tenant has no model yet")] * len(rows)
-    snapshot, classes = served.snapshot, served.snapshot.classes
+        return [_fixed(_no_answer("this tenant has no model yet"))] * len(rows)
+    snapshot, classes, version = served.snapshot, served.snapshot.classes, served.version
     if snapshot.abstention:
-        return [_no_answer(snapshot.abstention, served.version)] * len(rows)
+        return [_fixed(_no_answer(snapshot.abstention, version))] * len(rows)
     try:
         table = snapshot.probabilities(rows)
     except BadRecord as error:
         if len(rows) == 1:
-            return [_rejection(str(error))]
-        return [answer for row in rows for answer in _answer(served, [row], budget, reasons)]
+            return [_fixed(_rejection(str(error)))]
+        return [each for row in rows for each in _score(served, [row], budget, reasons)]
     names = [str(label).lower() if isinstance(label, bool) else str(label) for label in classes]
     places = snapshot.decide(table, budget).tolist()
-    answers: list[Answer] = [
-        {
-            "label": classes[place],
-            "probabilities": dict(zip(names, chances, strict=True)),
-            "version": served.version,
-        }
-        for place, chances in zip(places, table.tolist(), strict=True)
-    ]
-    for answer, row, place in zip(answers, rows, places, strict=True) if reasons else ():
-        answer["explanation"] = explain(snapshot, row, place)
-    return answers
+    explain_row = partial(explain, snapshot) if reasons else None  # Else the snapshot may go.
+
+    def answer(at: int) -> Answer:
+        chances = dict(zip(names, table[at].tolist(), strict=True))
+        found = {"label": classes[places[at]], "probabilities": chances, "version": version}
+        return found | {"explanation": explain_row(rows[at], places[at])} if explain_row else found
+
+    return list(zip(repeat(answer), range(len(rows))))
+
+
+def _fixed(answer: Answer) -> _Pending:
+    return lambda _: answer, 0
 
 
 def _no_answer(reason: str, version: int = 0) -> Answer:

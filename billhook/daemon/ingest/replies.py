@@ -59,10 +59,11 @@ class Questions(list[Question]):
         answers, delivery = predict(shards, asked, settings.serving_budget), self._delivery
         outputs, rows, taken = [], list[Row](), 0
         for number, (record, place, key, rows_before) in enumerate(self):
-            reply = {"id": record.id, "tenant": record.tenant, **answers[number]}
+            answer = answers[number]
+            reply = {"id": record.id, "tenant": record.tenant, **answer}
             outputs.append(Output(settings.prediction_topic, orjson.dumps(reply), key))
             kind = NULL_LABELLED if record.is_null else PREDICTED
-            if row := row_to_keep(record, place, answers[number], kind):
+            if row := row_to_keep(record, place, answer, kind):
                 rows += [*delivery.rows[taken:rows_before], row]
                 taken, delivery.kept = rows_before, delivery.kept + 1
         delivery.rows = rows + delivery.rows[taken:]

@@ -13,8 +13,8 @@ from typing import Any
 import orjson
 
 from billhook.connectors.formats.decoder import CONTENT_TYPE
+from billhook.connectors.formats.parts import array_elements
 from billhook.connectors.formats.plain import pop_from_each
-from billhook.connectors.json_text import array_elements
 from billhook.connectors.mail import MAIL_TYPE
 from billhook.connectors.records import JSON_TYPE, Layout, Record, write_record
 from billhook.connectors.state.dead_letters import Letter

@@ -1,11 +1,11 @@
 """Takes the log's rows through the joiner to their models, or else sets them aside."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import wait
 from itertools import repeat
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from billhook.connectors.state.checkpoints import Lineage
 from billhook.connectors.state.log import Entry
@@ -35,6 +35,11 @@ from billhook.daemon.tenants.versions import BURST
 
 TURN_ROWS = 1_000
 """Rows for each tenant that are unpacked ahead. Freeing more at once would hold up predictions."""
+TURN_BYTES = 8 * 2**20
+"""Of entries, or of kept records, that are read ahead. A few bytes of label can call up a large
+record."""
+
+T = TypeVar("T")
 
 _tenant, _id = itemgetter(TENANT), itemgetter(ID)
 
@@ -65,6 +70,10 @@ class Teacher:
         self._turns: list[_Turn] = []
         self._taught: set[str] = set()
         """The tenants that have lessons among the turns."""
+        self._reasons: list[tuple[int, str]] = []
+        """Why the joiner set rows of the latest entry aside, by item."""
+        self._journals = shard.ledgers.journals
+        self._trained_at = self._journals.read_bytes
 
     def is_frozen(self, name: str) -> bool:
         return self._tenants.is_frozen(name)
@@ -81,38 +90,50 @@ class Teacher:
         return True
 
     def teach(self, run: Iterable[Logged]) -> None:
-        count = 0
+        count = size = 0
         for logged in run:
             rows, receipt = unpack(logged.entry)
-            outcomes = self._join(rows, logged.entry.timestamp_ms)
+            outcomes = self._join(logged, rows)
             self._end_turn(logged, rows)
+            reasons, self._reasons = self._reasons, []
             if receipt:
                 told = [*zip(map(itemgetter(ITEM), rows), outcomes, strict=False)]
-                reasons = [(row[ITEM], why) for row, why in self._turns[-1].refused]
                 self.receipts.append((receipt, (told, reasons)))
-            if (count := count + len(rows)) >= TURN_ROWS * len(self._taught):
+            count, size = count + len(rows), size + len(logged.entry.body)
+            if count >= TURN_ROWS * len(self._taught) or self._is_heavy(self._trained_at - size):
                 self._train()
-                count = 0
+                count = size = 0
         self._train()
 
     def carry_out(self, logged: Logged, order: Iterator[None]) -> None:
         """Learn the lessons of one of the `Orders`, a turn at a time."""
-        for _ in order:
-            if len(self.joiner.lessons) >= TURN_ROWS:
-                self._end_turn(logged, [])
-                self._train()
+        deque(self._in_turns(logged, [], order), 0)
         self._end_turn(logged, [])
         self._train()
+        self._reasons.clear()
 
-    def _join(self, rows: list[Any], at_ms: int) -> Iterable[Outcome | None]:
+    def _in_turns(self, logged: Logged, rows: list[Any], steps: Iterator[T]) -> Iterator[T]:
+        """Take the joiner's steps, and have its lessons learned whenever they pile up."""
+        began_at = self._journals.read_bytes
+        for result in steps:
+            yield result
+            if len(self.joiner.lessons) >= TURN_ROWS or self._is_heavy(began_at):
+                self._end_turn(logged, rows)
+                self._train()
+                began_at = self._trained_at
+
+    def _is_heavy(self, since: int) -> bool:
+        return self._journals.read_bytes - since >= TURN_BYTES
+
+    def _join(self, logged: Logged, rows: list[Any]) -> Iterable[Outcome | None]:
         names = labelled = set(map(_tenant, rows))
-        has_ids = any(map(_id, rows))
+        has_ids, at_ms = any(map(_id, rows)), logged.entry.timestamp_ms
         if has_ids:
             labelled = {row[TENANT] for row in rows if row[SERVED_AS] is None}
             self._count_answers(row[TENANT] for row in rows if row[SERVED_AS])
         self._keep_versions_before_bursts(labelled, at_ms)
         if has_ids or any(map(self.is_frozen, names)):
-            return self.joiner.join(rows, at_ms)
+            return list(self._in_turns(logged, rows, self.joiner.join(rows, at_ms)))
         self.joiner.pass_on(rows)
         return repeat(Outcome.LEARNED)
 
@@ -133,9 +154,10 @@ class Teacher:
         lessons, refused = self.joiner.take()
         self._turns.append(_Turn(logged, rows, lessons, refused))
         self._taught.update(map(_tenant, lessons))
+        self._reasons += [(row[ITEM], why) for row, why in refused]
 
     def _train(self) -> None:
-        turns, self._turns = self._turns, []
+        turns, self._turns, self._trained_at = self._turns, [], self._journals.read_bytes
         reasons = self._learn([row for turn in turns for row in turn.lessons])
         self._taught.clear()
         for logged, _, lessons, _ in turns:

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from billhook.connectors.formats.decoder import MAX_MESSAGE_RECORDS, Decoded, Decoder
+from billhook.connectors.formats.decoder import Decoded, Decoder
+from billhook.connectors.formats.parts import MAX_MESSAGE_RECORDS, array_elements, parts_of
 from billhook.connectors.formats.plain import read_plain
-from billhook.connectors.json_text import MAX_RECORD_BYTES, array_elements, likely_pieces
+from billhook.connectors.json_text import MAX_RECORD_BYTES
 from billhook.connectors.records import Layout, Record, read_record
 from billhook.errors import BadRecord, ConfigError
 
@@ -116,7 +117,7 @@ objects = st.fixed_dictionaries({"label": st.just("ham") | reserved}, optional=f
 @given(st.lists(objects, min_size=1, max_size=2), st.sampled_from([None, 1]))
 def test_the_quick_reading_agrees_with_the_full_one_or_declines(array, indent):
     text = json.dumps(array, indent=indent).encode()
-    decoded, pieces = decode(text), likely_pieces(text, 9)
+    decoded, pieces = decode(text), next(parts_of(text)).texts
     assert [json.loads(each) for each in decoded.originals.values()] == array
     if found := read_plain(pieces, Layout()):
         assert pieces == list(decoded.originals.values())
