@@ -17,16 +17,18 @@ def setting(
     within: tuple[float, float] | None = None,
     choices: Sequence[str] | None = None,
     many: bool = False,
+    alone: str = "",
     secret: bool = False,
     shown: bool = True,
 ) -> Any:
     """Declare a dataclass field as a setting, of the type of its `default`, with its help `text`.
 
-    One that takes `many` values has commas between them. A `secret` gets no flag. Neither a secret
-    nor a setting that is not `shown` appears in `repr` or in errors.
+    One that takes `many` values has commas between them. `alone` is the value of its flag given
+    with none. A `secret` gets no flag. Neither a secret nor a setting that is not `shown` appears
+    in `repr` or in errors.
     """
     about = {"help": text, "within": within, "choices": choices, "many": many, "secret": secret}
-    return field(default=default, repr=shown and not secret, metadata=about)
+    return field(default=default, repr=shown and not secret, metadata=about | {"alone": alone})
 
 
 def settings_of(section: Any) -> list[Field[Any]]:

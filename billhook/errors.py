@@ -1,6 +1,8 @@
 """Errors that users see. Each type says who has to act."""
 
-_WAY_OUT = "restore a backup, or start once with --accept-loss to go on without it"
+from hashlib import sha256
+
+_WAY_OUT = "restore a backup, or start with {} to go on without it"
 
 
 class BillhookError(Exception):
@@ -28,11 +30,15 @@ class Unavailable(BillhookError):
 
 
 class Lost(BillhookError):
-    """Stored data is gone or damaged. Going on would skip it, so the operator has to choose."""
+    """Stored data is gone or damaged. Going on would skip it, so the operator has to choose.
 
-    def __init__(self, what: str, way_out: str = _WAY_OUT) -> None:
-        super().__init__(f"{what}; {way_out}")
-        self.what = what
+    `which` tells this loss from others, and stays the same from one start to the next. The flag
+    that accepts it takes the place of the braces in `way_out`.
+    """
+
+    def __init__(self, what: str, way_out: str = _WAY_OUT, *, which: object = None) -> None:
+        self.what, self.name = what, sha256(repr(which or what).encode()).hexdigest()[:8]
+        super().__init__(f"{what}; {way_out.format(f'--accept-loss={self.name}')}")
 
 
 class NewerState(BillhookError):

@@ -25,6 +25,8 @@ def _flag(setting: Field[Any]) -> dict[str, Any]:
     text, choices = setting.metadata["help"], setting.metadata["choices"]
     if setting.default is False:
         return {"help": text, "action": "store_true", "default": None}
+    if alone := setting.metadata["alone"]:
+        return {"help": text, "nargs": "?", "const": alone, "metavar": "NAME,NAME"}
     if setting.metadata.get("many"):
         return {
             "help": f"{text}; repeat it, or use commas",

@@ -239,6 +239,11 @@ class Classifier(base.Classifier):
         totals = self._model.history.totals
         return int(totals[SCORED]), int(totals[WRONG])
 
+    @property
+    def drifts(self) -> int:
+        """How many rises in error have been detected."""
+        return self._model.history.drifts
+
     def recent_mistakes(self) -> Bools:
         """Mark which of the last 1,000 scored answers were wrong, oldest first."""
         return self._model.history.latest()[:, WRONG] > 0

@@ -31,10 +31,12 @@ from billhook.daemon.ingest.forwarder import Forwarder
 from billhook.daemon.ingest.intake import STREAM_SHARE, Delivery, Full, Intake
 from billhook.daemon.ingest.uploads import Uploads
 from billhook.daemon.log.entries import group_of
+from billhook.daemon.losses import SPENT, Losses
 from billhook.daemon.lru import ModelCache
 from billhook.daemon.metrics import Metrics
 from billhook.daemon.settings import Settings
 from billhook.daemon.shards.shards import Shards
+from billhook.daemon.tenants.trial import Suspects
 from billhook.errors import BillhookError, Unavailable
 
 STOP_S = 8.0
@@ -56,16 +58,19 @@ class Daemon:
         self.compiled = threading.Event()
         self.on_compiled: Callable[[], None] = lambda: None
         self._cluster = Cluster(settings.access)
-        self.state = _open_state(settings, self._cluster)
+        self.losses = Losses(settings.accept_loss, self.metrics, self._has_accepted_losses)
+        self.state = _open_state(settings, self._cluster, self.losses)
         # Unlike the standard library's, this count heeds both affinity and a container's quota.
         self._trainers = ThreadPoolExecutor(min(cpu_count(), MAX_TRAINERS), "trainer")
         self._cache = ModelCache(settings.max_loaded_tenants, settings.idle_s)
-        context = Context(settings, self.metrics, self._trainers, self._cache)
+        context = Context(
+            settings, self.metrics, self._trainers, self._cache, self.losses, Suspects()
+        )
         self.shards = Shards(self.state, context)
         self.intake = Intake(settings, self.state, self.shards, self.metrics)
         self.uploads = Uploads(self.intake, self.decoder, self.state.receipts, self.metrics)
         self._consumer = InputConsumer(
-            settings, self._cluster, self.state, self.intake, self.decoder, self.shards
+            settings, self._cluster, self.state, self.intake, self.decoder, self.shards, self.losses
         )
         forwarder = Forwarder(self._cluster, settings.dead_letter_topic, self.shards)
         wanted = {
@@ -102,7 +107,14 @@ class Daemon:
             for worker in self._workers:
                 worker.start()
         self._starter.report(None)
+        while self.problems() or not self.shards.have_replayed():
+            if self.stopping.wait(0.02):
+                return self._starter.stopping.set()
+        self.losses.is_starting = False
         self._starter.stopping.set()
+
+    def _has_accepted_losses(self) -> bool:
+        return any(self.state.blobs(at).names(SPENT) for at in range(self.state.shard_count()))
 
     def stop(self) -> None:
         """Stop reading, checkpoint, and let go of the state."""
@@ -153,22 +165,23 @@ class Daemon:
             {"tenant": name, "learned": tenant.learned, "version": tenant.version}
             | (tenant.summary()._asdict() if digest else {})
             | {"owned": owned, "frozen": tenant.frozen, "group": group_of(name)}
-            | {"error": tenant.error}
+            | {"error": tenant.error, "quarantine": tenant.fault or None}
             for name, tenant, owned in sorted(self.shards.tenants(), key=lambda each: each[0])
         ]
 
-    def _reports(self) -> Iterator[tuple[str, Report]]:
+    def _reports(self) -> Iterator[tuple[str, Report, Mapping[str, int]]]:
         """The owned tenants that have learned most."""
-        mine = [(name, tenant) for name, tenant, owned in self.shards.tenants() if owned]
+        mine = [each for shard in self.shards.replayed() for each in shard.tenants.copy().items()]
         limit = self.settings.metric_tenants
         for name, tenant in heapq.nlargest(limit, mine, key=lambda each: each[1].learned):
             with suppress(BillhookError):  # One unreadable model must not cost the whole scrape.
-                yield name, tenant.report()[1]
+                carried, report = tenant.carried, tenant.report()[1]
+                if carried is tenant.carried:  # Or the model was replaced in between.
+                    yield name, report, carried
 
     def _figures(self) -> list[tuple[str, Mapping[str, int]]]:
         """The owned tenants that hold labels or have lost most, and then those that keep most."""
-        owned = (shard for shard in self.shards.all() if self.shards.owns(shard.index))
-        mine = [each for shard in owned for each in shard.figures().items()]
+        mine = [each for shard in self.shards.replayed() for each in shard.figures().items()]
         ranks = ("held", "evicted", "unmatched", "kept_bytes")
         limit = self.settings.metric_tenants
         return heapq.nlargest(
@@ -193,6 +206,9 @@ class Daemon:
         readers = {
             "ready": lambda: not self.problems(),
             "tenants": self.shards.tenant_count,
+            "quarantined_tenants": lambda: sum(
+                bool(tenant.fault) for _, tenant, is_owned in self.shards.tenants() if is_owned
+            ),
             "loaded_tenants": lambda: len(self._cache),
             "owned_shards": lambda: len(owned()),
             "consumer_lag": lambda: self._consumer.lag,
@@ -204,14 +220,14 @@ class Daemon:
             gauge.set_function(readers[name])
 
 
-def _open_state(settings: Settings, cluster: Cluster) -> State:
+def _open_state(settings: Settings, cluster: Cluster, losses: Losses) -> State:
     if settings.in_group:
         group = GroupSettings(
             settings.group,
             settings.topics,
             settings.shards,
             settings.session_timeout_s,
-            settings.accept_loss,
+            losses.tolerate,
         )
         return KafkaState(cluster, group)
     return SqliteState(Path(settings.state).expanduser())

@@ -33,6 +33,7 @@ SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 1
 GAUGES = {
     "ready": "1 while /readyz passes",
     "tenants": "Tenants with a model",
+    "quarantined_tenants": "Tenants of this daemon whose model is damaged or fails",
     "loaded_tenants": "Tenants whose model is in memory",
     "owned_shards": "Shards that this daemon is learning",
     "consumer_lag": "Input messages that this daemon has yet to log",
@@ -64,14 +65,15 @@ TENANT_GAUGES: dict[str, tuple[str, _Read]] = {
     ),
     "specialists": ("GDL specialists", lambda report: len(report.specialists)),
 }
-TENANT_COUNTERS: dict[str, tuple[str, _Read]] = {
-    "learned": ("Labels learned", lambda report: report.learned),
-    "scored": ("Records predicted before they were learned", lambda report: report.scored),
-    "wrong": ("Scored records that were predicted wrongly", lambda report: report.wrong),
-    "drifts": ("Rises in error that were detected", lambda report: report.drifts),
-    "prunes": ("Full prunes", lambda report: report.prunes),
-    "rows_moved": ("Rows that GDL moved", lambda report: report.rows_moved),
+TENANT_COUNTERS = {
+    "learned": "Labels learned",
+    "scored": "Records predicted before they were learned",
+    "wrong": "Scored records that were predicted wrongly",
+    "drifts": "Rises in error that were detected",
+    "prunes": "Full prunes",
+    "rows_moved": "Rows that GDL moved",
 }
+"""Each is the report's field of that name, plus what a tenant carries over from earlier models."""
 
 
 FEEDBACK_GAUGES = {
@@ -100,7 +102,7 @@ class Metrics(Collector):
 
     def __init__(
         self,
-        reports: Callable[[], Iterable[tuple[str, Report]]] = tuple,
+        reports: Callable[[], Iterable[tuple[str, Report, Mapping[str, int]]]] = tuple,
         figures: Callable[[], Iterable[tuple[str, Mapping[str, int]]]] = tuple,
     ) -> None:
         self.registry = CollectorRegistry()
@@ -111,6 +113,11 @@ class Metrics(Collector):
         self._records = {outcome: records.labels(outcome) for outcome in OUTCOMES}
         requests = self._histogram("request_seconds", "Time to answer a request", "route")
         self.request_seconds = {route: requests.labels(route) for route in ROUTES}
+        self.losses = Counter(
+            "billhook_losses",
+            "Losses of stored data that the daemon went past",
+            registry=self.registry,
+        )
         self.checkpoint_seconds = self._histogram("checkpoint_seconds", "Time to checkpoint")
         self.observer = _PruneTimer(self._histogram("prune_seconds", "Time for a full prune"))
         self.gauges = {
@@ -133,14 +140,17 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         reports = list(self._reports())
-        tables = ((GaugeMetricFamily, TENANT_GAUGES), (CounterMetricFamily, TENANT_COUNTERS))
-        for kind, table in tables:
-            for name, (text, read) in table.items():
-                family = kind(f"billhook_{name}", text, labels=["tenant"])
-                for tenant, report in reports:
-                    if (value := read(report)) is not None:
-                        family.add_metric([tenant], value)
-                yield family
+        for name, (text, read) in TENANT_GAUGES.items():
+            gauge = GaugeMetricFamily(f"billhook_{name}", text, labels=["tenant"])
+            for tenant, report, _ in reports:
+                if (value := read(report)) is not None:
+                    gauge.add_metric([tenant], value)
+            yield gauge
+        for name, text in TENANT_COUNTERS.items():
+            counter = CounterMetricFamily(f"billhook_{name}", text, labels=["tenant"])
+            for tenant, report, carried in reports:
+                counter.add_metric([tenant], getattr(report, name) + carried.get(name, 0))
+            yield counter
         figures = list(self._figures())
         counts = ((GaugeMetricFamily, FEEDBACK_GAUGES), (CounterMetricFamily, FEEDBACK_COUNTERS))
         for kind, named in counts:

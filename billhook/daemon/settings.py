@@ -25,6 +25,7 @@ PREFIX = "BILLHOOK_"
 CONFIG_VARIABLE = f"{PREFIX}CONFIG"
 
 _KAFKA_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_LOSS_NAME = re.compile(r"true|[0-9a-f]{8}")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -73,7 +74,10 @@ class Settings:
     max_dead_letters: int = setting(10_000, "dead letters kept in a shard", within=(1, 10**6))
     dead_letter_topic: str = setting("", "topic that gets a copy of each dead letter")
     metric_tenants: int = setting(50, "tenants with metric series", within=(0, 10_000))
-    accept_loss: bool = setting(False, "go on past expired offsets or damaged state, logging it")
+    accept_loss: str = setting(
+        "", "go on past the losses so named; alone, past those that this start finds", alone="true"
+    )
+    log_format: str = setting("text", "how the log is written", choices=("text", "json"))
     preset: str = setting("default", "model settings to start from", choices=tuple(PRESETS))
 
     model: ModelSettings = field(default_factory=ModelSettings)
@@ -87,6 +91,8 @@ class Settings:
         for each in settings_of(self):
             if each.default and getattr(self, each.name) == "":
                 raise ConfigError(f"{each.name} must not be empty")
+        if not all(map(_LOSS_NAME.fullmatch, split(self.accept_loss.lower()))):
+            raise ConfigError("accept_loss must be true, false or the names that errors gave")
         self._check_kafka()
         self._check_implied()
         self.start_at()
@@ -274,6 +280,8 @@ def _convert(declared: Field[Any], value: Any) -> Any:
     kind: type = type(declared.default)
     if isinstance(value, list) and declared.metadata["many"]:
         value = ",".join(map(str, value))
+    elif declared.metadata["alone"] and (truth := _TRUTH.get(str(value).lower())) is not None:
+        value = declared.metadata["alone"] * truth
     elif isinstance(value, Path) or hasattr(value, "isoformat"):
         value = str(value)
     try:

@@ -44,6 +44,26 @@ def signal_at(target, when="before", nth=1, number=signal.SIGKILL):
     wrap(target, around)
 
 
+def die_on(target, word):
+    """Be killed, as for want of memory, in any call of `target` whose arguments show `word`."""
+    module, _, name = target.rpartition(".")
+    owner = pkgutil.resolve_name(f"billhook.{module}")
+    original = getattr(owner, name)
+
+    def call(*arguments, **options):
+        if word in repr(arguments):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return original(*arguments, **options)
+
+    setattr(owner, name, call)
+
+
+def hurry_clients(seconds):
+    from billhook.daemon.http import bodies, uvicorn_internals
+
+    bodies.STALL_S = uvicorn_internals.STALL_S = seconds
+
+
 def delay(target, seconds):
     wrap(target, lambda call: time.sleep(seconds) or call())
 

@@ -1,5 +1,6 @@
 """Damaged, newer, huge and unwritable state."""
 
+import re
 import resource
 import sqlite3
 import time
@@ -69,6 +70,27 @@ def test_with_both_checkpoints_damaged_start_up_stops_and_gives_the_way_out(chec
     assert_exactly_once([daemon.start(accept_loss=True)], make_records(390)[260:])
 
 
+def test_accepting_a_loss_accepts_no_later_one(checkpointed):
+    def damage_both_checkpoints():
+        daemon.post(make_records(10))
+        daemon.http.post("/v1/resume")
+        daemon.http.post("/v1/resume")
+        daemon.stop()
+        sql(daemon, "UPDATE blobs SET blob = x'00' WHERE name LIKE 'head-%'")
+
+    def named():
+        return re.findall(r"--accept-loss=(\w+)", daemon.log())[-1]
+
+    daemon, _ = checkpointed
+    daemon.start(accept_loss=True).ready()
+    until(lambda: sql(daemon, "SELECT 1 FROM blobs WHERE name LIKE 'note-accept%'"))
+    damage_both_checkpoints()
+    assert daemon.start(accept_loss=True).wait() == 2  # The flag was left in a script.
+    first = named()
+    until(lambda: daemon.start(accept_loss=f"{first},true").ready())
+    assert daemon.metric("billhook_losses_total") >= 1 and f"name='{first}'" in daemon.log()
+
+
 def test_an_idle_tenants_only_copy_is_never_replaced_silently(checkpointed):
     daemon, _ = checkpointed
     other = [each | {"tenant": "other"} for each in make_records(10)]
@@ -77,7 +99,8 @@ def test_an_idle_tenants_only_copy_is_never_replaced_silently(checkpointed):
     daemon.stop()
     blob, *_ = heads(daemon)[-1][1]["tenants"]["default"]
     sql(daemon, "DELETE FROM blobs WHERE name = ?", blob)
-    assert daemon.start().ready().http.post("/v1/predict", json={"x": 1}).status_code == 503
+    assert daemon.start().ready().http.post("/v1/predict", json={"x": 1}).json()["version"] == 260
+    assert "is missing" in daemon.models()[0]["quarantine"]
     daemon.stop()
     daemon.start(accept_loss=True).ready().stop()
     assert "the stored model of tenant 'default' is missing" in daemon.log()

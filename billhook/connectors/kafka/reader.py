@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from itertools import chain
 from operator import attrgetter, itemgetter
@@ -26,7 +26,7 @@ QUEUE_BYTES = 2**20
 """A partition is paused while this much of it waits to be merged."""
 FETCH_WAIT_MS, IDLE_FETCH_WAIT_MS = 100, 1000
 """One request serves all of a broker's partitions, so a wait on idle ones holds up a busy one."""
-WAY_OUT = "start once with --accept-loss to read on from the oldest message that it has"
+WAY_OUT = "start with {} to read on from the oldest message that it has"
 
 log = logging.getLogger("billhook")
 
@@ -73,7 +73,7 @@ class InputReader:
             max_poll_records=POLL_MESSAGES,
         )
 
-    def seek(self, start: str | datetime, group: str, accept_loss: bool) -> None:
+    def seek(self, start: str | datetime, group: str, tolerate: Callable[[Lost], None]) -> None:
         """Go to the logged positions; `start` places the partitions that have none."""
         firsts = self._cluster.offsets(self._queues, OffsetSpec.EARLIEST)
         self.refresh_ends()
@@ -82,10 +82,8 @@ class InputReader:
         for partition in self._share.partitions - fresh:
             if not (loss := self._loss(partition, firsts[partition])):
                 offsets[partition] = self._share.positions[partition].offset
-            elif accept_loss:
-                log.warning("%s; reading on from offset %d", loss, firsts[partition])
             else:
-                raise Lost(loss, WAY_OUT)
+                tolerate(Lost(loss, WAY_OUT, which=(partition, self._share.positions[partition])))
         if offsets:
             self._consumer.assign(list(offsets))
         for partition, offset in offsets.items():

@@ -1,6 +1,6 @@
 """The internal topics of a group: created with the settings that they need, or checked."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
@@ -62,16 +62,19 @@ def create_topics(cluster: Cluster, wanted: Mapping[str, Mapping[str, Any]]) -> 
     return present
 
 
-def open_topics(cluster: Cluster, group: str, shards: int, accept_loss: bool) -> Internal:
+def open_topics(
+    cluster: Cluster, group: str, shards: int, tolerate: Callable[[Lost], None]
+) -> Internal:
     required = {f"{group}-{role}": settings for role, settings in REQUIRED.items()}
     present = cluster.describe(required)
     if 0 < len(present) < len(required):
         shards = next(iter(present.values())).partitions
-        if not accept_loss and _has_data(cluster, present):
+        if _has_data(cluster, present):
             # Another daemon may have created and used the others since the first look.
             # State of format 1 has no topic for records. A learner notices any that are missing.
             for name in required.keys() - cluster.describe(required).keys() - {f"{group}-records"}:
-                raise Lost(f"topic {name!r} was deleted", "use a new group, or --accept-loss")
+                what, ids = f"topic {name!r} was deleted", sorted(present.items())
+                tolerate(Lost(what, "use a new group, or {}", which=(name, ids)))
     specs = {
         name: {"num_partitions": shards, "configs": settings | _SEGMENTS}
         for name, settings in required.items()

@@ -18,6 +18,8 @@ from billhook.errors import Lost, NewerState
 
 FORMAT = 2
 HEAD = "head-"
+NOTE = "note-"
+"""A blob so named is no part of a checkpoint. It tells the next start about this one."""
 WRITE_BYTES = 16 * 2**20
 """Blobs go out in writes of about this size, which bounds memory and transaction time."""
 
@@ -74,6 +76,8 @@ class Stored(NamedTuple):
     rolled_back_at: tuple[int, ...] = ()
     trends: Mapping[str, Any] = {}
     """How its labels and errors have been going, as the daemon notes it."""
+    fault: str = ""
+    """Why it is in quarantine, if it is."""
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> "Stored":
@@ -112,7 +116,7 @@ def name_of(blob: bytes, prefix: str = "") -> str:
 def read_blob(blobs: Blobs, name: str, what: str) -> bytes:
     blob = blobs.get(name)
     if blob is None or not name.endswith(name_of(blob)):
-        raise Lost(f"{what} is {'missing' if blob is None else 'damaged'}")
+        raise Lost(f"{what} is {'missing' if blob is None else 'damaged'}", which=name)
     return blob
 
 
@@ -215,6 +219,7 @@ class CheckpointWriter:
         name = name_of(blob, _head_prefix(sequence))
         written = replace(draft, head=name)
         garbage = set(self._blobs.names()) - written.blob_names() - self._previous.blob_names()
+        garbage -= set(self._blobs.names(NOTE))
         self._claim.write({**self._pending, name: blob}, garbage)
         self._claim.trim(self._previous.position)
         return written

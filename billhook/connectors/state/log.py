@@ -44,7 +44,7 @@ class Entry(NamedTuple):
         """
         checksum, rest = data[: _CHECKSUM.size], data[_CHECKSUM.size :]
         if len(rest) < _HEADER.size or checksum != _CHECKSUM.pack(zlib.crc32(rest)):
-            raise Lost("a log entry is damaged")
+            raise Lost("a log entry is damaged", which=(len(data), zlib.crc32(data)))
         version, timestamp_ms, records, kind_size, token_size = _HEADER.unpack_from(rest)
         if version > FORMAT:
             raise NewerState("a log entry")
@@ -54,9 +54,18 @@ class Entry(NamedTuple):
         return cls(kind, timestamp_ms, records, rest[body_at:], rest[token_at:body_at], version)
 
 
+def timestamp_of(data: bytes) -> int:
+    """Read an encoded entry's time, without checking the entry."""
+    return _HEADER.unpack(data[_CHECKSUM.size : _CHECKSUM.size + _HEADER.size].ljust(_HEADER.size))[
+        1
+    ]
+
+
 class Stretch(NamedTuple):
     """Consecutive entries of one shard's log, still encoded, each with its position."""
 
     entries: list[tuple[int, bytes]]
     end: int
     """The position to resume from."""
+    is_cut_short: bool = False
+    """Whether the log may have more, even if there is no entry here."""

@@ -43,7 +43,7 @@ class Cleaner:
         for ledger in self._ledgers.values():
             for journal, count in zip(ledger.journals, ("kept", "waiting", "held"), strict=True):
                 if len(journal) and on_disk.get(journal.number, 0) < journal.end:
-                    on_loss(Lost("kept records or held labels are missing"))
+                    on_loss(Lost("kept records or held labels are missing", which=ends))
                     journal.start, journal.size, ledger.counts[count] = journal.end, 0, 0
 
     def _live(self) -> Marks:

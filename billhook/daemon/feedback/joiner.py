@@ -33,8 +33,10 @@ from billhook.daemon.log.rows import (
     LABEL_ONLY,
     MAILBOX,
     NULL_LABELLED,
+    OWN_SOURCE,
     READ_ONLY,
     SERVED_AS,
+    SOURCE,
     TENANT,
     Lesson,
     Row,
@@ -269,6 +271,13 @@ class Joiner:
             return Outcome.LEARNED
         self._ledgers.count(ledger, "corrected")
         return Outcome.CORRECTED
+
+    def hold_back(self, lesson: Row, at_ms: int) -> None:
+        """Hold a lesson that could not be learned, unless its label was only implied."""
+        row, ledger = getattr(lesson, "row", lesson), self._ledgers[lesson[TENANT]]
+        if row[SOURCE] != OWN_SOURCE or row[LABEL] is None:
+            kept = self._ledgers.find(ledger, row[CONTENT_ID] or row[ID]) if row[ID] else None
+            self._hold(ledger, kept, row, at_ms)
 
     def _hold(self, ledger: Ledger, kept: Kept | None, row: Row, at_ms: int) -> Outcome:
         """Keep a frozen tenant's label with a copy of its record, which may go meanwhile."""

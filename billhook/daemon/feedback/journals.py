@@ -15,7 +15,6 @@ import zstandard
 
 from billhook.connectors.state.log import now_ms
 from billhook.connectors.state.pages import Page, Pages
-from billhook.errors import Lost
 
 PAGE_BYTES = 64 * 1024
 """Before compression. Larger pages shrink more, and take longer to read one entry from."""
@@ -58,7 +57,7 @@ class Journals:
     """A shard's journals. Only its learner may use them, but any thread may call `walk` and
     `newest`."""
 
-    def __init__(self, pages: Pages, on_loss: Callable[[Lost], None]) -> None:
+    def __init__(self, pages: Pages, on_loss: Callable[[str], None]) -> None:
         self.pages, self._on_loss = pages, on_loss
         self.written_bytes = self.read_bytes = 0
         self.on_disk: set[int] = set()
@@ -184,7 +183,7 @@ class Journals:
         try:
             return zstandard.decompress(page.body).split(b"\n") if page.body else _blank(page)
         except zstandard.ZstdError:
-            self._on_loss(Lost("a page of kept records is damaged"))
+            self._on_loss(f"a page of {page.entries:,} kept records or labels is damaged")
             return _blank(page)
 
     def drop_before(self, journal: Journal, number: int) -> None:

@@ -42,7 +42,9 @@ class Orders:
         """Learn the held labels, in the order in which they came."""
         ledger = self._ledgers[tenant]
         self._journals.write()
-        for entries in self._journals.walk(ledger.held, 0, ledger.held.end):
+        stop, count = ledger.held.end, ledger.counts["held"]  # A quarantine would hold more.
+        ledger.held.known_from = stop
+        for entries in self._journals.walk(ledger.held, 0, stop):
             for _, (row, copy) in entries:
                 if copy is None:
                     self._joiner.pass_on([row])
@@ -51,7 +53,7 @@ class Orders:
                     row[ID] = kept.id
                     self._joiner.relabel(ledger, kept, row, at_ms)
                 yield
-        self._empty_held(ledger)
+        self._drop_held(ledger, stop, count)
 
     def _current(self, ledger: Ledger, copy: Kept, at_ms: int) -> Kept:
         """Return a held label's record as it is now, or put it back if it has gone.
@@ -72,11 +74,12 @@ class Orders:
     def discard(self, tenant: str) -> None:
         ledger = self._ledgers[tenant]
         self._ledgers.count(ledger, "discarded", ledger.counts["held"])
-        self._empty_held(ledger)
+        self._drop_held(ledger, ledger.held.end, ledger.counts["held"])
 
-    def _empty_held(self, ledger: Ledger) -> None:
-        self._journals.drop_before(ledger.held, ledger.held.end)
-        ledger.held.known_from, ledger.counts["held"] = ledger.held.end, 0
+    def _drop_held(self, ledger: Ledger, stop: int, count: int) -> None:
+        self._journals.drop_before(ledger.held, stop)
+        ledger.held.known_from = stop
+        ledger.counts["held"] -= count
 
     def withdraw(self, tenant: str, mailbox: str, at_ms: int) -> Iterator[None]:
         """Take back every label that came from a mailbox, the latest first."""

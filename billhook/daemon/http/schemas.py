@@ -81,6 +81,7 @@ class ModelSummary(BaseModel):
     frozen: bool
     group: str | None
     error: float | None
+    quarantine: str | None
 
 
 class LateCounts(BaseModel):

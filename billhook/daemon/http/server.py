@@ -6,19 +6,17 @@ import signal
 import socket
 import sys
 import threading
-import time
 from collections.abc import Callable
 
 import uvicorn
 from fastapi import FastAPI
 
-from billhook.connectors.worker import explain
 from billhook.daemon.access import is_loopback
 from billhook.daemon.daemon import Daemon
+from billhook.daemon.events import configure_logging
 from billhook.daemon.http.uvicorn_internals import Server
 from billhook.errors import ConfigError
 
-REPEAT_S = 60.0
 SWITCH_INTERVAL_S = 0.0002
 """How long a request may wait, each time, for a learning thread to give up the interpreter."""
 
@@ -30,7 +28,7 @@ def serve(daemon: Daemon, app: FastAPI, on_listening: Callable[[str], None] | No
 
     `on_listening` is called with the URL once the port is bound and the daemon is started.
     """
-    configure_logging()
+    configure_logging(daemon.settings.log_format)
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     # A full collection would walk all that importing and compiling made, and stall requests.
     daemon.on_compiled = gc.freeze
@@ -71,33 +69,3 @@ def _listen(host: str, port: int) -> socket.socket:
     # Accepted sockets inherit this. Without it a small answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-class _Discreet(logging.Filter):
-    """Keeps exceptions' text out of the log, and lets a library repeat itself once a minute."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._said_at: dict[tuple[str, int], float] = {}
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        if record.exc_info and record.exc_info[1]:
-            record.msg = f"{record.getMessage().strip()}: {explain(record.exc_info[1])}"
-            record.args = record.exc_info = None
-        if record.name == log.name:
-            return True
-        place, now = (record.pathname, record.lineno), time.monotonic()
-        if now - self._said_at.get(place, -REPEAT_S) < REPEAT_S:
-            return False
-        self._said_at[place] = now
-        return True
-
-
-def configure_logging() -> None:
-    """Log to standard error, unless the program has set logging up itself."""
-    handler = logging.StreamHandler()
-    handler.addFilter(_Discreet())
-    layout = "%(asctime)s %(levelname)s %(name)s: %(message)s"
-    logging.basicConfig(level=logging.WARNING, format=layout, handlers=[handler])
-    log.setLevel(logging.INFO)
-    logging.getLogger("kafka.net.selector").setLevel(logging.ERROR)  # It warns of any busy CPU.

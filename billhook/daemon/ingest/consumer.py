@@ -23,6 +23,7 @@ from billhook.connectors.worker import Worker
 from billhook.daemon.ingest.intake import STREAM_SHARE, Delivery, Intake
 from billhook.daemon.ingest.replies import Questions
 from billhook.daemon.log.rows import LABEL_ONLY
+from billhook.daemon.losses import Losses
 from billhook.daemon.settings import Settings
 from billhook.daemon.shards.shards import Shards
 from billhook.errors import Unavailable
@@ -46,7 +47,9 @@ class InputConsumer:
         intake: Intake,
         decoder: Decoder,
         shards: Shards,
+        losses: Losses,
     ) -> None:
+        self._losses = losses
         self.worker = Worker("input", self._session)
         self.lag = 0
         self._settings, self._cluster, self._state = settings, cluster, state
@@ -68,7 +71,7 @@ class InputConsumer:
                 self._producer = self._cluster.producer()
                 opened.callback(close_quietly, self._producer)
             reader = opened.enter_context(closing(InputReader(self._cluster, topics, share)))
-            reader.seek(self._start, self._settings.group, self._settings.accept_loss)
+            reader.seek(self._start, self._settings.group, self._losses.tolerate)
             self._logged = {at: to for at, to in share.positions.items() if at in share.partitions}
             self._pump(reader, share, topics)
         self._tell_group()

@@ -1,5 +1,6 @@
 """Answers from snapshots, so that a prediction never waits for learning."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -12,8 +13,8 @@ from billhook.core.inspection.explain import explain
 from billhook.core.settings import Budget
 from billhook.daemon.log.rows import Place, Row, row_of
 from billhook.daemon.shards.shards import Shards
-from billhook.daemon.tenants.tenant import Served
-from billhook.errors import BadRecord
+from billhook.daemon.tenants.tenant import NotAtHand, Served
+from billhook.errors import BadRecord, Lost, NewerModel, Unavailable
 
 Answer = dict[str, Any]
 _Pending = tuple[Callable[[int], Answer], int]
@@ -50,10 +51,11 @@ def predict(
         by_tenant[record.tenant][item] = record.features
     unnamed = Counter(record.tenant for _, record in decoded.records if record.id is None)
     for name, rows in by_tenant.items():
-        served = shards.home_of(name).tenants.serve(name, fetch)
-        if tenant := shards.home_of(name).tenants.get(name):  # The learner counts those with ids.
+        tenants = shards.home_of(name).tenants
+        scored = _score(partial(tenants.serve, name, fetch), [*rows.values()], budget, reasons)
+        pending.update(zip(rows, scored, strict=True))
+        if tenant := tenants.get(name):  # The learner counts those with ids.
             tenant.coverage.answered += unnamed[name]
-        pending.update(zip(rows, _score(served, [*rows.values()], budget, reasons), strict=True))
     return Answers(pending)
 
 
@@ -66,6 +68,26 @@ def row_to_keep(record: Record, place: Place, answer: Answer, kind: str) -> Row 
 
 
 def _score(
+    serve: Callable[[], Served | None], rows: Sequence[Any], budget: Budget, reasons: bool
+) -> list[_Pending]:
+    """A record that a model fails on costs no other its answer, and nor does a damaged model."""
+    try:
+        return _score_all(serve(), rows, budget, reasons)
+    except (Unavailable, NotAtHand, NewerModel):
+        raise
+    except Lost as loss:
+        return [_fixed(_no_answer(loss.what))] * len(rows)
+    except Exception as error:
+        if half := len(rows) // 2:
+            halves = rows[:half], rows[half:]
+            return [each for some in halves for each in _score(serve, some, budget, reasons)]
+        if isinstance(error, BadRecord):
+            return [_fixed(_rejection(str(error)))]
+        logging.getLogger("billhook.predictions").exception("a model failed on a record")
+        return [_fixed(_no_answer("the model failed on this record"))]
+
+
+def _score_all(
     served: Served | None, rows: Sequence[Any], budget: Budget, reasons: bool
 ) -> list[_Pending]:
     if served is None or not served.snapshot.classes:
@@ -73,12 +95,7 @@ def _score(
     snapshot, classes, version = served.snapshot, served.snapshot.classes, served.version
     if snapshot.abstention:
         return [_fixed(_no_answer(snapshot.abstention, version))] * len(rows)
-    try:
-        table = snapshot.probabilities(rows)
-    except BadRecord as error:
-        if len(rows) == 1:
-            return [_fixed(_rejection(str(error)))]
-        return [each for row in rows for each in _score(served, [row], budget, reasons)]
+    table = snapshot.probabilities(rows)
     names = [str(label).lower() if isinstance(label, bool) else str(label) for label in classes]
     places = snapshot.decide(table, budget).tolist()
     explain_row = partial(explain, snapshot) if reasons else None  # Else the snapshot may go.

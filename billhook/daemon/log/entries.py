@@ -150,6 +150,11 @@ def control_entry(kind: str, about: Any) -> Entry:
     return _entry(kind, 0, orjson.dumps(about, default=tuple))
 
 
+def tenant_of(control: Entry) -> str:
+    about = orjson.loads(control.body.partition(b"\n")[0])
+    return about if isinstance(about, str) else about[0]
+
+
 def model_entry(
     kind: str, tenant: str, model: bytes, replace: bool = True, lineage: Lineage | None = None
 ) -> Entry:

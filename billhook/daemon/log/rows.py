@@ -6,7 +6,7 @@ rows.
 """
 
 from base64 import b64decode, b64encode
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -51,6 +51,8 @@ VERBATIM = None
 """The features are logged as the record's own text, from an `orjson.Fragment`."""
 NO_ORIGINAL = False
 
+OWN_SOURCE = "daemon"
+
 ROUTE = "billhook-route"
 """A dead letter has this header if it came by a route for labels."""
 
@@ -80,7 +82,7 @@ def label_row(
 ) -> Row:
     """Return a label that the daemon itself gives."""
     record = Record(tenant, {}, label, record_id, weight, mailbox)
-    return row_of(record, ("daemon", None, 0), LABEL_ONLY)
+    return row_of(record, (OWN_SOURCE, None, 0), LABEL_ONLY)
 
 
 def original(payload: bytes, content_type: str = JSON_TYPE) -> tuple[str, str]:
@@ -133,6 +135,15 @@ def recover_originals(rows: Sequence[Any], body: bytes) -> None:
         if row[ORIGINAL] is VERBATIM:
             _, record, *_ = array_elements(text)
             row[ORIGINAL] = original(record)
+
+
+def one_by_one(entry: Entry) -> Iterator[Row]:
+    """Yield an entry's rows with their originals, parsing each alone."""
+    header, _, array = entry.body.partition(b"\n")
+    for text in array_elements(array):
+        rows, _ = unpack(entry._replace(body=(body := b"%s\n[%s]" % (header, text))))
+        recover_originals(rows, body)
+        yield from rows
 
 
 def only_for(tenants: Collection[str], body: bytes) -> tuple[int, bytes]:

@@ -1,5 +1,6 @@
 """What each kind of log entry does to a shard."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from itertools import groupby
@@ -12,12 +13,13 @@ from billhook.connectors.state.log import Entry, Stretch
 from billhook.connectors.state.protocols import Claim
 from billhook.connectors.state.receipts import Receipt
 from billhook.core.classifier import Classifier
-from billhook.daemon.context import Context, tolerate
+from billhook.daemon.context import Context
+from billhook.daemon.events import tell
 from billhook.daemon.feedback.orders import Orders
 from billhook.daemon.feedback.outcomes import Outcome
 from billhook.daemon.feedback.retention import IMPLY, Retention, Step
 from billhook.daemon.log import entries
-from billhook.daemon.log.rows import ITEM, unpack
+from billhook.daemon.log.rows import ITEM, OWN_SOURCE, letter_for, one_by_one, unpack
 from billhook.daemon.shards.shard import Shard
 from billhook.daemon.shards.teacher import Logged, Teacher
 from billhook.daemon.tenants.versions import BURST, REPLACED
@@ -28,6 +30,7 @@ class Applier:
     def __init__(self, shard: Shard, claim: Claim, context: Context) -> None:
         self._shard, self._tenants, self._letters = shard, shard.tenants, shard.letters
         self._settings, self._metrics = context.settings, context.metrics
+        self._losses = context.losses
         self._new_writer = partial(shard.writer, claim)
         self._teacher = Teacher(shard, self._new_writer, context)
         self._ledgers = shard.ledgers
@@ -60,17 +63,34 @@ class Applier:
                 raise NewerState(f"a log entry of kind {kind!r}")
             for logged in run:
                 self._handlers[kind](logged)
+                if kind in entries.CONTROLS:
+                    name = entries.tenant_of(logged.entry)
+                    tell("order", kind, tenant=name, shard=self._shard.index)
             if kind in entries.CONTROLS:
                 self._shard.hasten(purge=kind in (entries.DELETE, entries.ERASE))
         self._ledgers.journals.write()
         self._shard.advance(stretch)
         return receipts
 
+    def set_aside(self, position: int, data: bytes) -> None:
+        """Make dead letters of an entry, reading as little of it at a time as can be."""
+        if logged := self._admit(position, data):
+            kind, reason = logged.entry.kind, "the daemon died twice on the entry that held this"
+            letters = [Letter(OWN_SOURCE, position, 0, f"{reason}: {kind}", b"")]
+            if kind == entries.LABELS:
+                letters = [
+                    letter_for(e, reason, self._settings.layout) for e in one_by_one(logged.entry)
+                ]
+            self._file(logged, letters)
+            what = f"the daemon died twice on a log entry of kind {kind}; see the dead letters"
+            tell("set aside", what, logging.ERROR, shard=self._shard.index, position=position)
+        self._shard.hasten(purge=False)
+
     def _admit(self, position: int, data: bytes) -> Logged | None:
         try:
             entry = Entry.from_bytes(data)
         except Lost as loss:
-            tolerate(loss, self._settings)
+            self._losses.tolerate(loss)
             return None
         new = self._shard.tokens.unseen(entry)
         self._metrics.count("duplicate", entry.records - (new.records if new else 0))
@@ -147,6 +167,7 @@ class Applier:
     def _freeze(self, logged: Logged) -> None:
         if tenant := self._tenants.get(orjson.loads(logged.entry.body)):
             tenant.frozen = logged.entry.kind == entries.FREEZE
+            tenant.fault *= tenant.frozen  # A resumed model gets another try.
 
     def _delete(self, logged: Logged) -> None:
         name = orjson.loads(logged.entry.body)

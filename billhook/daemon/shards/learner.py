@@ -8,9 +8,10 @@ from billhook.connectors.state.checkpoints import Checkpoint, restore
 from billhook.connectors.state.log import Stretch, now_ms
 from billhook.connectors.state.protocols import Blobs, Claim, State
 from billhook.connectors.worker import Worker
-from billhook.daemon.context import Context, tolerate
-from billhook.daemon.settings import Settings
+from billhook.daemon.context import Context
+from billhook.daemon.losses import ANY, SPENT, Losses
 from billhook.daemon.shards.applier import Applier
+from billhook.daemon.shards.replay import Replay
 from billhook.daemon.shards.shard import Shard
 from billhook.daemon.shards.sweeper import Elsewhere, Sweeper
 from billhook.errors import Lost, Unavailable
@@ -26,11 +27,11 @@ CLEAN_S = 0.2
 """The longest that cleaning holds up the log at one time."""
 
 
-def restore_or_accept(blobs: Blobs, settings: Settings) -> Checkpoint:
+def restore_or_accept(blobs: Blobs, losses: Losses) -> Checkpoint:
     try:
         return restore(blobs)
     except Lost as loss:
-        tolerate(loss, settings)
+        losses.tolerate(loss)
         return Checkpoint()
 
 
@@ -47,11 +48,13 @@ class ShardLearner:
         self.save_on_stop = False
         self.live = False
         """Whether the published shard is this learner's."""
+        self.has_replayed = False
+        """Whether it has also got past all that an earlier owner can have applied."""
         self.unsaved_since: float | None = None
         self._index, self._state, self._context, self._publish = index, state, context, publish
         self._settings, self._elsewhere = context.settings, elsewhere
         self._work_s = self._save_s = self._retry_at = 0.0
-        self._wipe_at_ms = 0
+        self._wipe_at_ms, self._is_spent = 0, False
         self._save_failure: str | None = None
 
     def _session(self) -> None:
@@ -68,26 +71,41 @@ class ShardLearner:
                     claim.pages.commit()
                     shard.save(claim)
             finally:
-                self.live = False
+                self.live = self.has_replayed = False
 
     def _restore(self, claim: Claim) -> Shard:
         blobs = self._state.blobs(self._index)
-        checkpoint = restore_or_accept(blobs, self._settings)
+        losses = self._context.losses
+        self._is_spent = bool(blobs.names(SPENT))
+        self._note_spent(claim)
+        checkpoint = restore_or_accept(blobs, losses)
         shard = Shard(self._index, checkpoint, blobs, self._context)
-        if self._settings.accept_loss:
+        if losses.names:
             shard.discard_lost()
         first = claim.first_position()
         if checkpoint.sequence and checkpoint.log_id != claim.log_id:
-            tolerate(Lost("the log topic was created again or given partitions"), self._settings)
+            what = "the log topic was created again or given partitions"
+            losses.tolerate(Lost(what, which=claim.log_id))
             shard.resume_at(first)
         elif checkpoint.position < first:
-            tolerate(Lost("the log no longer reaches back to a checkpoint"), self._settings)
+            what = "the log no longer reaches back to a checkpoint"
+            losses.tolerate(Lost(what, which=(self._index, checkpoint.position)))
             shard.resume_at(first)
         if first < shard.position:  # A crash may have come before a trim.
             shard.purge_soon()
         self._state.backlog.retire(self._index, shard.position)
         self._work_s, self._save_failure = 0.0, None
         return shard
+
+    def _note_spent(self, claim: Claim) -> None:
+        """Keep a flag that was left in a script from accepting a loss at a later start."""
+        losses = self._context.losses
+        if ANY not in losses.names and self._is_spent:
+            claim.write({}, [SPENT])
+            self._is_spent = False
+        elif ANY in losses.names and not (losses.is_starting or self._is_spent):
+            claim.write({SPENT: b"1"})
+            self._is_spent = True
 
     def _load_pages(self, claim: Claim) -> bool:
         """Return False if told to stop. Meanwhile the shard answers, and its log takes entries."""
@@ -102,15 +120,17 @@ class ShardLearner:
     def _follow(self, shard: Shard, claim: Claim) -> None:
         applier, ready_at = Applier(shard, claim, self._context), time.monotonic() + CATCH_UP_S
         sweeper = Sweeper(shard, applier.retention, self._state, self._settings, self._elsewhere)
+        replay = Replay(shard, applier, claim, self._state.blobs(self._index))
         while not self.worker.stopping.is_set():
             if shard.letters.held_up():
                 # Waiting lets backpressure reach the sources.
                 self.worker.stopping.wait(0.05)
-                stretch = Stretch([], shard.position)
+                stretch = Stretch([], shard.position, is_cut_short=True)
             else:
                 stretch = claim.read(shard.position)
             started = time.monotonic()
-            receipts = applier.apply(stretch)
+            receipts, self.has_replayed = replay.apply(stretch), replay.is_over
+            self._note_spent(claim)
             self._work_s += time.monotonic() - started
             sweeper.sweep_if_due()
             self._state.backlog.retire(self._index, shard.position)

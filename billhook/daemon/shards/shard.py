@@ -12,7 +12,7 @@ from billhook.connectors.state.dead_letters import Letter, Letters
 from billhook.connectors.state.log import Stretch, now_ms
 from billhook.connectors.state.pages import Pages
 from billhook.connectors.state.protocols import Blobs, Claim
-from billhook.daemon.context import Context, tolerate
+from billhook.daemon.context import Context
 from billhook.daemon.feedback import format_1
 from billhook.daemon.feedback.cleaner import Cleaner
 from billhook.daemon.feedback.journals import Journals
@@ -61,10 +61,10 @@ class Shard:
 
     def open_ledgers(self, pages: Pages) -> None:
         """Only the shard's learner needs them."""
-        on_loss = partial(tolerate, settings=self._settings)
-        ledgers = Ledgers(self._part(LEDGERS), Journals(pages, on_loss), self._context)
+        losses = self._context.losses
+        ledgers = Ledgers(self._part(LEDGERS), Journals(pages, losses.record), self._context)
         self.cleaner = Cleaner(ledgers)
-        self.cleaner.cut_back(on_loss)
+        self.cleaner.cut_back(losses.tolerate)
         if self.checkpoint.sequence and LEDGERS not in self.checkpoint.parts:
             old = [name for name in self._parts if name.startswith(format_1.PARTS)]
             counts = self.checkpoint.late
@@ -127,7 +127,8 @@ class Shard:
             self.tenants[name].inherit(old.tenants[name])
 
     def discard_lost(self) -> None:
-        """Let go of whatever cannot be read, so that the next checkpoint is whole."""
+        """Let go of whatever cannot be read and may be lost, so that the next checkpoint is
+        whole."""
         for name, stored in self.checkpoint.tenants.items():
             is_lost = partial(self._is_lost, partial(self.tenants.loader.read, name))
             whole = tuple(each for each in stored.versions if not is_lost(each.blob))
@@ -143,8 +144,7 @@ class Shard:
         try:
             read(name)
         except Lost as loss:
-            tolerate(loss, self._settings)
-            return True
+            return self._context.losses.accepts(loss)
         return False
 
     def writer(self, claim: Claim) -> CheckpointWriter:

@@ -10,6 +10,7 @@ from billhook.connectors.state.dead_letters import Letter
 from billhook.connectors.state.protocols import State
 from billhook.connectors.worker import Worker
 from billhook.daemon.context import Context
+from billhook.daemon.events import tell
 from billhook.daemon.log.entries import shard_of
 from billhook.daemon.shards.learner import ShardLearner, restore_or_accept
 from billhook.daemon.shards.shard import Shard
@@ -32,7 +33,7 @@ class Shards:
         """Read the checkpoints now, so that state that cannot be used stops start-up."""
         for index in range(self._state.shard_count()):
             blobs = self._state.blobs(index)
-            checkpoint = restore_or_accept(blobs, self._context.settings)
+            checkpoint = restore_or_accept(blobs, self._context.losses)
             self._publish(Shard(index, checkpoint, blobs, self._context))
             self._state.backlog.retire(index, checkpoint.position)
 
@@ -56,10 +57,12 @@ class Shards:
         for index, learner in list(self._learners.items()):
             if (index not in owned or learner.worker.stopping.is_set()) and learner.worker.stop():
                 del self._learners[index]
+                tell("owner", "this daemon has given up a shard", shard=index)
         for index in owned - self._learners.keys():
             views = self._publish, partial(self._figures_beyond, index)
             self._learners[index] = ShardLearner(index, self._state, self._context, *views)
             self._learners[index].worker.start()
+            tell("owner", "this daemon has taken a shard", shard=index)
         self._context.cache.trim()
         self._owner.report(None)
         self._owner.stopping.wait(TICK_S)
@@ -99,6 +102,14 @@ class Shards:
     def owns(self, index: int) -> bool:
         learner = self._learners.get(index)
         return bool(learner and learner.live)
+
+    def replayed(self) -> list[Shard]:
+        """Return the owned shards whose counts are no lower than they ever were."""
+        learners = self._learners.copy()
+        return [e for e in self.all() if e.index in learners and learners[e.index].has_replayed]
+
+    def have_replayed(self) -> bool:
+        return len(self.replayed()) == len(self._state.owned())
 
     def all(self) -> list[Shard]:
         return [shard for _, shard in sorted(self._shards.copy().items())]

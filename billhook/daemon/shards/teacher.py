@@ -164,16 +164,23 @@ class Teacher:
             for tenant in map(self._tenants.__getitem__, set(map(_tenant, lessons))):
                 tenant.pace.last_ms = tenant.pace.last_ms or logged.entry.timestamp_ms
         for logged, rows, lessons, refused in turns:
-            refused += (
-                [(row, reasons[id(row)]) for row in lessons if id(row) in reasons]
-                if reasons
-                else []
-            )
+            unlearned = [row for row in lessons if id(row) in reasons] if reasons else []
+            refused += [(row, why) for row in unlearned if (why := reasons[id(row)])]
             if refused:
                 self._refuse(logged, rows, refused)
+            self._hold(logged, [row for row in unlearned if reasons[id(row)] is None])
 
-    def _learn(self, rows: Sequence[Row]) -> dict[int, str]:
-        """Return why the models refused any rows, by each row's `id`."""
+    def _hold(self, logged: Logged, lessons: Sequence[Row]) -> None:
+        """Hold the labels that were on their way when their tenants went into quarantine."""
+        for name in set(map(_tenant, lessons)):
+            tenant, end = self._tenants[name], self._shard.ledgers[name].records.end
+            tenant.lineage = tenant.lineage.resumed_at(end)
+            self._shard.hasten(purge=False)
+        for lesson in lessons:
+            self.joiner.hold_back(lesson, logged.entry.timestamp_ms)
+
+    def _learn(self, rows: Sequence[Row]) -> dict[int, str | None]:
+        """Return the reason of each row that is `Unlearned`, by the row's `id`."""
         by_owner, of_tenant = defaultdict[str, list[Row]](list), dict[str, list[Row]]()
         for row in rows:
             if (mine := of_tenant.get(row[TENANT])) is None:

@@ -7,6 +7,7 @@ from billhook.connectors.state.checkpoints import read_blob
 from billhook.connectors.state.protocols import Blobs
 from billhook.core.classifier import Classifier
 from billhook.core.settings import ModelSettings
+from billhook.errors import BadModel, Lost, NewerModel
 
 log = logging.getLogger("billhook")
 
@@ -23,7 +24,13 @@ class ModelLoader:
         return Classifier(**asdict(self._settings))
 
     def load(self, tenant: str, blob: str) -> Classifier:
-        model = Classifier.from_bytes(self.read(tenant, blob))
+        """Raises `Lost` if it is damaged."""
+        try:
+            model = Classifier.from_bytes(self.read(tenant, blob))
+        except NewerModel:
+            raise
+        except BadModel:
+            raise Lost(f"the stored model of tenant {tenant!r} is damaged", which=blob) from None
         if model.settings != self._settings and not self._warned:
             self._warned = True
             kept = asdict(model.settings).items() - asdict(self._settings).items()

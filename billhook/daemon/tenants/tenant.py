@@ -1,8 +1,10 @@
 """One tenant's model, and the views of it that other threads may use."""
 
+import logging
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from operator import itemgetter
 from typing import NamedTuple
@@ -12,14 +14,17 @@ from billhook.connectors.state.checkpoints import Lineage, Stored, Version
 from billhook.connectors.state.log import now_ms
 from billhook.connectors.worker import explain
 from billhook.core.classifier import Classifier
-from billhook.core.report.types import Anatomy, Refusal, Report
+from billhook.core.report.types import Anatomy, Observer, Refusal, Report
 from billhook.core.snapshot import Snapshot
 from billhook.daemon.context import Context
+from billhook.daemon.events import tell
 from billhook.daemon.log.rows import FEATURES, LABEL, WEIGHT, Lesson, Row
+from billhook.daemon.metrics import TENANT_COUNTERS
 from billhook.daemon.tenants.loader import ModelLoader
 from billhook.daemon.tenants.trends import Coverage, Pace, RiseWatch, is_flood
+from billhook.daemon.tenants.trial import ModelFailed, trial
 from billhook.daemon.tenants.versions import BURST, RISE, marked, thin
-from billhook.errors import Unavailable
+from billhook.errors import Lost, NewerModel, Unavailable
 
 SNAPSHOT_ROWS = 100
 """The learner snapshots after this many labels. After fewer, the first reader does."""
@@ -27,7 +32,7 @@ REPORT_WAIT_S = 2.0
 """Short enough that a stalled learner does not also fail the scrape that would show it."""
 ROLLBACKS_LISTED = 20
 
-Lenders = Callable[[], Mapping[str, Snapshot]]
+Lenders = Callable[[], dict[str, Snapshot]]
 
 
 class NotAtHand(Exception):
@@ -63,6 +68,10 @@ class Tenant:
         self.pace = Pace(**known.trends.get("pace", {}))
         self.coverage = Coverage(**known.trends.get("coverage", {}))
         self._rise = RiseWatch(**known.trends.get("rise", {}))
+        self.carried: Mapping[str, int] = known.trends.get("carried", {})
+        """What to add to each of the report's counts, so that a change of model moves none."""
+        self.fault = known.fault
+        """Why the tenant is in quarantine, where it answers if it can and its labels are held."""
         self.used_at = 0.0
         self.served: Served | None = None
         self.fallback: Served | None = None
@@ -104,12 +113,44 @@ class Tenant:
 
     def _loaded(self) -> Classifier:
         if self._model is None:
-            stored = self.stored
-            return self._hold(
-                self._loader.load(self.name, stored.blob) if stored else self._loader.new()
-            )
+            return self._hold(self._load(self.stored.blob) if self.stored else self._loader.new())
         self.used_at = time.monotonic()
         return self._model
+
+    def _load(self, blob: str) -> Classifier:
+        try:
+            return self._loader.load(self.name, blob)
+        except Lost as loss:
+            self.quarantine(f"{loss.what}; roll the tenant back, or else restore a backup")
+            raise
+
+    def quarantine(self, fault: str) -> None:
+        if not self.fault:
+            self.fault = fault
+            tell("quarantine", fault, logging.ERROR, tenant=self.name)
+
+    def is_readable(self) -> bool:
+        """Load the model. If it is damaged, the tenant goes into quarantine."""
+        with self._lock, suppress(Lost):
+            return self._loaded() is not None
+        return False
+
+    def newest_whole(self) -> tuple[Version, Classifier] | None:
+        for version in reversed(self.versions):
+            with suppress(Lost):
+                return version, self._loader.load(self.name, version.blob)
+        return None
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        """Turn a failure of the model's own into `ModelFailed`."""
+        try:
+            yield
+        except (Unavailable, Lost, NewerModel):
+            raise
+        except Exception as error:
+            self._context.suspects.add(self.name)
+            raise ModelFailed(f"the model of {self.name!r} failed: {explain(error)}") from None
 
     def _hold(self, model: Classifier) -> Classifier:
         self._model, self.fallback, self.used_at = model, None, time.monotonic()
@@ -122,46 +163,38 @@ class Tenant:
         return self.served
 
     def learn(self, rows: Sequence[Row], lenders: Lenders | None) -> list[Refusal]:
-        columns = [list(map(itemgetter(place), rows)) for place in (FEATURES, LABEL, WEIGHT)]
-        features, labels, weights = columns
-        given = None if weights.count(1.0) == len(weights) else weights
-        lessons = [row for row in rows if type(row) is Lesson] if Lesson in map(type, rows) else []
-        has_pasts = any(each.past for each in lessons)
-        pasts = [getattr(row, "past", None) for row in rows] if has_pasts else None
-        with self._lock:
+        with self._lock, self._blamed():
             model = self._loaded()
             self._publish(SNAPSHOT_ROWS)
-            model.borrow_from(lenders)
-            scored, observer = model.totals()[0], self._context.metrics.observer
-            refusals = model.learn_records(features, labels, given, observer, pasts)
-            model.borrow_from(None)
+            scored, drifts = model.totals()[0], model.drifts
+            refusals = _teach(model, rows, lenders, self._context.metrics.observer)
             self.version += len(rows) - len(refusals)
             self.learned = model.learned
-            if lessons:
-                self.lineage = self.lineage._replace(end=lessons[-1].number + 1)
+            if last := next((row for row in reversed(rows) if type(row) is Lesson), None):
+                self.lineage = self.lineage._replace(end=last.number + 1)
             if newly_scored := model.totals()[0] - scored:
                 self.coverage.add_scored(newly_scored)
                 self.error = self._error_of(model)
+            for _ in range(model.drifts - drifts):
+                tell("drift", "the error has risen", tenant=self.name, learned=self.learned)
             self._publish(SNAPSHOT_ROWS)
         return refusals
+
+    def try_out(self, rows: Sequence[Row], lenders: Lenders | None) -> str:
+        """Return why the model would fail on these rows, or nothing. It is left as it was."""
+        lent = lenders and lenders().copy
+
+        def work() -> object:
+            return _teach(model, rows, lent, None), model.snapshot(), model.digest()
+
+        with self._lock:
+            model = self._loaded()
+            return trial(work)
 
     def _error_of(self, model: Classifier) -> float | None:
         mistakes = model.recent_mistakes()
         is_known = len(mistakes) and not self.coverage.is_only_mistakes(mistakes)
         return float(mistakes.mean()) if is_known else None
-
-    def learn_or_refuse(self, rows: Sequence[Row], lenders: Lenders | None) -> list[Refusal]:
-        """As `learn`, but if the model fails, undo what it did and refuse all the rows."""
-        before = self.to_bytes()
-        try:
-            return self.learn(rows, lenders)
-        except Unavailable:  # A lender could not be fetched, which is no fault of the rows.
-            raise
-        except Exception as error:
-            with self._lock:
-                self._hold(Classifier.from_bytes(before))
-            reason = f"the model failed on a batch that held this record: {explain(error)}"
-            return [Refusal(position, reason) for position in range(len(rows))]
 
     def lend(self) -> Snapshot:
         """Only the learner may call this."""
@@ -169,13 +202,24 @@ class Tenant:
             return self._loaded().lend()
 
     def replace(self, model: Classifier, lineage: Lineage, *, rollback: bool) -> None:
+        before = self._counts() if self.version else {}
         with self._lock:
+            now = model.report()
+            self.carried = {name: total - getattr(now, name) for name, total in before.items()}
+            self.fault, self._report = "", None
             self.learned, self.lineage = self._hold(model).learned, lineage
             self.error, self._rise = self._error_of(model), RiseWatch()
             self.version += 1
             if rollback:
                 self.rolled_back_at = (*self.rolled_back_at, self.learned)[-ROLLBACKS_LISTED:]
             self._publish()
+
+    def _counts(self) -> dict[str, int]:
+        """Return what the metrics last could have said. Less is known of a damaged model."""
+        known = {"learned": self.learned, "scored": self._rise.scored, "wrong": self._rise.wrong}
+        with self._lock, suppress(Lost):
+            known = vars(self._loaded().report())
+        return {name: known.get(name, 0) + self.carried.get(name, 0) for name in TENANT_COUNTERS}
 
     def serve(self, fetch: bool = True) -> Served:
         """Return the latest snapshot that can be had without waiting for the learner.
@@ -185,13 +229,17 @@ class Tenant:
         served, self.used_at = self.served, time.monotonic()
         if served and served.version == self.version:
             return served
+        if self.fault and self.fallback:
+            return self.fallback
         if not (fetch or served):
             raise NotAtHand
         if not self._lock.acquire(blocking=served is None) and served:
             return served
         try:
             return self._publish()
-        except Unavailable:
+        except (Unavailable, Lost) as error:
+            if isinstance(error, Lost) and not self.fallback and (found := self.newest_whole()):
+                self.fallback = Served(found[1].snapshot(), found[0].version)
             if self.fallback is None:
                 raise
             return self.fallback
@@ -201,8 +249,9 @@ class Tenant:
     def summary(self) -> Summary:
         if (known := self._summary) and known.version == self.version:
             return known
-        with self._lock:
+        with self._lock, suppress(Lost):
             return self._summarise()
+        return Summary(self.learned, self.version, "")
 
     def _summarise(self) -> Summary:
         if self._summary is None or self._summary.version != self.version:
@@ -241,7 +290,7 @@ class Tenant:
         """Hand the model to `put` if it has changed. Only the learner may call this."""
         stored = self.stored
         if stored is None or self.changed:
-            with self._lock:  # Another trainer may be at work on this tenant.
+            with self._lock, self._blamed():  # Another trainer may be at work on this tenant.
                 model, summary = self._loaded(), self._summarise()
                 blob, totals, mistakes = model.to_bytes(), model.totals(), model.recent_mistakes()
                 facts = self.error, self.lineage
@@ -249,10 +298,14 @@ class Tenant:
             versions = self._with_reasons((*self.versions, latest), totals, mistakes)
             stored = Stored(latest.blob, *summary, thin(versions, self._rise.calm_version))
         trends = {"pace": self.pace, "coverage": self.coverage, "rise": self._rise}
+        *earlier, latest = stored.versions
         return stored._replace(
+            versions=(*earlier, latest._replace(lineage=self.lineage)),
+            fault=self.fault,
             frozen=self.frozen,
             rolled_back_at=self.rolled_back_at,
-            trends={name: vars(each).copy() for name, each in trends.items()},
+            trends={name: vars(each).copy() for name, each in trends.items()}
+            | {"carried": self.carried},
         )
 
     def _with_reasons(
@@ -274,6 +327,20 @@ class Tenant:
     def to_bytes(self) -> bytes:
         with self._lock:
             return self._loaded().to_bytes()
+
+
+def _teach(
+    model: Classifier, rows: Sequence[Row], lenders: Lenders | None, observer: Observer | None
+) -> list[Refusal]:
+    features, labels, weights = (
+        list(map(itemgetter(at), rows)) for at in (FEATURES, LABEL, WEIGHT)
+    )
+    given = None if weights.count(1.0) == len(weights) else weights
+    pasts = [getattr(row, "past", None) for row in rows] if Lesson in map(type, rows) else []
+    model.borrow_from(lenders)
+    refusals = model.learn_records(features, labels, given, observer, pasts if any(pasts) else None)
+    model.borrow_from(None)
+    return refusals
 
 
 def _without_rates(report: Report) -> Report:

@@ -1,8 +1,10 @@
 """A shard's tenants: who learns each row, who lends to whom, and who makes room in memory."""
 
+import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -12,12 +14,17 @@ from billhook.connectors.state.protocols import Blobs
 from billhook.core.sharing import pick_lenders
 from billhook.core.snapshot import Snapshot
 from billhook.daemon.context import Context
+from billhook.daemon.events import tell
 from billhook.daemon.log.entries import group_of, owner_of
 from billhook.daemon.log.rows import TENANT, Row
 from billhook.daemon.tenants.loader import ModelLoader
 from billhook.daemon.tenants.tenant import Served, Tenant
+from billhook.daemon.tenants.trial import MAX_FAILURES
+from billhook.errors import Lost
 
 NewWriter = Callable[[], CheckpointWriter]
+Unlearned = tuple[Row, str | None]
+"""A row and why it was refused. There is no reason if its tenant is in quarantine."""
 
 
 class Tenants(dict[str, Tenant]):
@@ -27,6 +34,8 @@ class Tenants(dict[str, Tenant]):
         self.loader, self._context = ModelLoader(blobs, context.settings.model), context
         self._groups: dict[str, list[str]] = defaultdict(list)
         self._storing = threading.Lock()
+        self.are_all_suspect = False
+        """Set while the entries that a process died on are applied."""
         for name, each in stored.items():
             self.ensure(name, each)
 
@@ -43,7 +52,7 @@ class Tenants(dict[str, Tenant]):
 
     def is_frozen(self, name: str) -> bool:
         tenant = self.get(name)
-        return tenant is not None and tenant.frozen
+        return tenant is not None and (tenant.frozen or bool(tenant.fault))
 
     def serve(self, name: str, fetch: bool = True) -> Served | None:
         """Return a tenant's snapshot, joined to those of the tenants that it borrows from."""
@@ -55,28 +64,45 @@ class Tenants(dict[str, Tenant]):
         found = filter(None, map(self.get, served.snapshot.wanted_lenders()))
         # An imported model may name lenders in another group.
         related = (each for each in found if owner_of(each.name) == owner_of(name))
-        lenders = {each.name: each.serve(fetch).snapshot for each in related}
+        lenders = {}
+        for each in related:
+            with suppress(Lost):
+                lenders[each.name] = each.serve(fetch).snapshot
         return served._replace(snapshot=served.snapshot.borrowing(lenders))
 
-    def train(self, rows: Sequence[Row], new_writer: NewWriter) -> list[tuple[Row, str]]:
-        """Learn one owner's rows in their order, and return those that were refused.
-
-        Other threads may be doing the same for other owners.
-        """
-        settings, refused = self._context.settings, []
-        named = f" (the label field is {settings.layout.label!r})"
+    def train(self, rows: Sequence[Row], new_writer: NewWriter) -> list[Unlearned]:
+        """Learn one owner's rows in their order. Other threads may do the same for other owners."""
+        unlearned = []
         for name, run in groupby(rows, itemgetter(TENANT)):
-            tenant, mine = self.ensure(name), list(run)
-            learn = tenant.learn_or_refuse if settings.accept_loss else tenant.learn
-            refusals = learn(mine, partial(self._lenders, name) if group_of(name) else None)
-            refused += [(mine[at], why + named * ("label" in why)) for at, why in refusals]
+            unlearned += self._train(self.ensure(name), list(run))
             self.make_room(new_writer)
-        return refused
+        return unlearned
+
+    def _train(self, tenant: Tenant, rows: list[Row]) -> list[Unlearned]:
+        """A suspect's rows are tried first, and halved until the one that it fails on is found."""
+        suspects, name = self._context.suspects, tenant.name
+        if suspects.in_a_row[name] >= MAX_FAILURES:
+            del suspects.in_a_row[name]
+            tenant.quarantine("the model fails again and again; roll the tenant back")
+        if tenant.fault or not tenant.is_readable():
+            return [(row, None) for row in rows]
+        lenders = partial(self._lenders, name) if group_of(name) else None
+        if (self.are_all_suspect or name in suspects) and (why := tenant.try_out(rows, lenders)):
+            if half := len(rows) // 2:
+                return self._train(tenant, rows[:half]) + self._train(tenant, rows[half:])
+            suspects.add(name)
+            reason = f"the model failed on this record: {why}"
+            tell("set aside", reason, logging.ERROR, tenant=name)
+            return [(rows[0], reason)]
+        refusals = tenant.learn(rows, lenders)
+        suspects.in_a_row.pop(name, 0)
+        named = f" (the label field is {self._context.settings.layout.label!r})"
+        return [(rows[at], why + named * ("label" in why)) for at, why in refusals]
 
     def _lenders(self, borrower: str) -> dict[str, Snapshot]:
         group = self._groups[group_of(borrower) or ""]
-        others = ((name, self[name].learned) for name in group if name != borrower)
-        return {name: self[name].lend() for name in pick_lenders(others)}
+        chosen = pick_lenders((name, self[name].learned) for name in group if name != borrower)
+        return {name: self[name].lend() for name in chosen if self[name].is_readable()}
 
     def make_room(self, new_writer: NewWriter) -> None:
         """If changed models are what crowds memory, store them now, so that they may leave it."""
@@ -91,10 +117,10 @@ class Tenants(dict[str, Tenant]):
                 cache.trim()
 
     def fall_back(self, name: str, end: int) -> None:
-        """Give a tenant its newest version, or else a new model. `end` is its next label's
+        """Give a tenant its newest whole version, or else a new model. `end` is its next label's
         number."""
-        if versions := self[name].versions:
-            model, lineage = self.loader.load(name, versions[-1].blob), versions[-1].lineage
+        if found := self[name].newest_whole():
+            model, lineage = found[1], found[0].lineage
         else:
             model, lineage = self.loader.new(), Lineage(BEFORE_ALL)
         self[name].replace(model, lineage.resumed_at(end), rollback=True)

@@ -233,37 +233,6 @@ def test_metrics_exist_from_the_start_and_their_series_are_bounded(tmp_path):
     assert sum(name == "billhook_error_rate" for name, *_ in found) == 2
 
 
-def test_a_failing_model_is_named_without_its_records_text(tmp_path, monkeypatch, caplog):
-    def fail(model, features, *rest):
-        raise ValueError(features)
-
-    with running(tmp_path) as client:
-        with monkeypatch.context() as patch:
-            patch.setattr(Classifier, "learn_records", fail)
-            client.post("/v1/learn", json={"text": "private words", "label": "a"})
-            problems = until(lambda: client.get("/readyz").json()["problems"])
-        assert "ValueError" in problems[0] and "private" not in problems[0] + caplog.text
-        client.settle()
-        assert client.outcome()["default"][0] == 1
-
-
-def test_accept_loss_sets_aside_a_batch_that_the_model_fails_on(tmp_path, monkeypatch):
-    def learn_then_fail(*arguments):
-        learn(*arguments)
-        raise ValueError
-
-    learn, records = Classifier.learn_records, make_records(160)
-    with running(tmp_path, accept_loss=True) as client:
-        client.learn(records[:70])
-        with monkeypatch.context() as patch:
-            patch.setattr(Classifier, "learn_records", learn_then_fail)
-            client.learn(records[70:])
-        assert client.outcome() == undisturbed(records[:70])
-        assert client.post("/v1/dead-letters/resend", json={"ids": None}).json()["resent"] == 90
-        client.settle()
-        assert client.outcome() == undisturbed(records)
-
-
 def test_openapi_lists_every_route_and_no_page_needs_a_cdn(client):
     paths = client.get("/openapi.json").json()["paths"]
     assert {"/v1/learn", "/v1/predict", "/v1/models", "/v1/models/{tenant}"} <= paths.keys()

@@ -101,8 +101,9 @@ class KafkaClaim:
             self._assembler.add(message.offset, message.key, message.value)
         end = self._consumer.position(self._log, 1000)
         if end is None or not self._assembler.between_entries:
-            return Stretch([], position)
-        return Stretch(self._assembler.take(), end)
+            return Stretch([], position, is_cut_short=True)
+        log_end = self._consumer.highwater(self._log)
+        return Stretch(self._assembler.take(), end, log_end is None or end < log_end)
 
     def write(self, put: Mapping[str, bytes], drop: Collection[str] = ()) -> None:
         def work(producer: KafkaProducer) -> int:

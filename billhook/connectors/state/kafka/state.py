@@ -1,7 +1,7 @@
 """State on Kafka, shared by the daemons of a consumer group."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from billhook.connectors.state.log import Entry
 from billhook.connectors.state.protocols import Advance
 from billhook.connectors.state.receipts import Receipts
 from billhook.connectors.worker import Worker
-from billhook.errors import Unavailable
+from billhook.errors import Lost, Unavailable
 
 TICK_S = 0.1
 CHECK_S = 1.0
@@ -32,7 +32,7 @@ class GroupSettings(NamedTuple):
     inputs: Sequence[str]
     shards: int
     session_timeout_s: float
-    accept_loss: bool
+    tolerate: Callable[[Lost], None]
 
 
 class KafkaBlobs(NamedTuple):
@@ -68,7 +68,7 @@ class KafkaState:
 
     def _follow_state(self) -> None:
         settings = self._settings
-        topics = open_topics(self._cluster, self._group, settings.shards, settings.accept_loss)
+        topics = open_topics(self._cluster, self._group, settings.shards, settings.tolerate)
         with closing(Mirror(self._cluster, topics, self.receipts)) as mirror:
             while not self._follower.stopping.is_set() and not mirror.closed:
                 mirror.poll()
