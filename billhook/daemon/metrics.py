@@ -27,7 +27,18 @@ OUTCOMES = (
     "held",
     "discarded",
 )
-ROUTES = ("learn", "label", "predict", "models", "other")
+ROUTES = ("learn", "label", "predict", "models", "spamd", "other")
+SPAMD_OUTCOMES = (
+    "spam",
+    "ham",
+    "unsure",
+    "told",
+    "unchanged",
+    "ping",
+    "skip",
+    "refused",
+    "dropped",
+)
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 GAUGES = {
@@ -118,6 +129,9 @@ class Metrics(Collector):
             "Losses of stored data that the daemon went past",
             registry=self.registry,
         )
+        text = f"Requests to spamd_port by result: {', '.join(SPAMD_OUTCOMES)}"
+        spamd = Counter("billhook_spamd_requests", text, ["result"], registry=self.registry)
+        self.spamd_requests = {result: spamd.labels(result) for result in SPAMD_OUTCOMES}
         self.checkpoint_seconds = self._histogram("checkpoint_seconds", "Time to checkpoint")
         self.observer = _PruneTimer(self._histogram("prune_seconds", "Time for a full prune"))
         self.gauges = {

@@ -18,7 +18,7 @@ from billhook.connectors.kafka.access import KafkaAccess
 from billhook.connectors.records import Layout
 from billhook.core.data.labels import Label, check_label
 from billhook.core.settings import PRESETS, Budget, ModelSettings
-from billhook.daemon.access import Access, Keyring
+from billhook.daemon.access import Access, Keyring, is_loopback
 from billhook.errors import BadRecord, ConfigError
 
 PREFIX = "BILLHOOK_"
@@ -34,6 +34,9 @@ class Settings:
     host: str = setting("127.0.0.1", "address to listen on")
     port: int = setting(8000, "port to listen on", within=(0, 65535))
     allowed_hosts: str = setting("", "further names that clients reach the daemon by", many=True)
+    spamd_port: int = setting(0, "port for spamd's protocol; 0 for none", within=(0, 65535))
+    spamd_host: str = setting("", "address for spamd's protocol, if not host")
+    spamd_no_auth: bool = setting(False, "let anyone who reaches spamd_port check and teach")
     state: str = setting("billhook-state", "folder for the log and checkpoints, or 'kafka'")
     topic: str = setting("", "input topics", many=True)
     label_topic: str = setting("", "input topics that hold labels alone", many=True)
@@ -50,7 +53,7 @@ class Settings:
     )
     max_backlog: int = setting(200_000, "records logged and not yet learned", within=(1, 10**9))
     max_backlog_mb: int = setting(1024, "MiB logged and not yet learned", within=(1, 10**6))
-    max_request_mb: int = setting(128, "MiB in one HTTP request", within=(1, 350))
+    max_request_mb: int = setting(128, "MiB in one HTTP or spamd request", within=(1, 350))
     max_tenants: int = setting(10_000, "tenants; records for more are refused", within=(1, 10**6))
     max_loaded_tenants: int = setting(256, "tenants' models held in memory", within=(1, 10**6))
     idle_s: float = setting(900.0, "disuse after which a model leaves memory", within=(0.1, 10**9))
@@ -95,7 +98,18 @@ class Settings:
             raise ConfigError("accept_loss must be true, false or the names that errors gave")
         self._check_kafka()
         self._check_implied()
+        self._check_spamd()
         self.start_at()
+
+    def _check_spamd(self) -> None:
+        if not self.spamd_port and (self.spamd_host or self.spamd_no_auth):
+            raise ConfigError("spamd_host and spamd_no_auth have no effect without spamd_port")
+        host, port = self.spamd_address
+        if port and not (is_loopback(host) or self.spamd_no_auth or self.callers.no_auth):
+            raise ConfigError(
+                f"spamd_port on {host} lets other machines in, and its protocol has no login: "
+                "give --spamd-host 127.0.0.1, or --spamd-no-auth if something else guards the port"
+            )
 
     def _check_implied(self) -> None:
         if self.implied_after_hours >= self.retention_hours:
@@ -143,6 +157,15 @@ class Settings:
     def keys(self) -> Keyring:
         """Read on first use, since only a daemon needs them or may open their files."""
         return Keyring(self.callers, self.host)
+
+    @property
+    def spamd_address(self) -> tuple[str, int]:
+        return self.spamd_host or self.host, self.spamd_port
+
+    @property
+    def spamd_may_teach(self) -> bool:
+        """Tokens say that not everyone on this machine may teach, and spamd cannot show one."""
+        return self.spamd_no_auth or not self.keys.required
 
     @property
     def too_many_tenants(self) -> str:

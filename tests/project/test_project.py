@@ -19,8 +19,8 @@ LAYERS = {
     "ensemble members report features data settings storage",
     "core.members": "registry knn mlp text trees base",
     "connectors": "senders files state kafka formats records mail json_text bearer worker",
-    "daemon": "http operations daemon ingest shards tenants feedback log context lru metrics "
-    "settings access",
+    "daemon": "http spamd operations daemon ingest shards tenants feedback log context lru "
+    "metrics settings access",
 }
 """Within each package, a part may import only those after it."""
 MAX_MODULES = 20

@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import uvicorn
 from fastapi import FastAPI
@@ -15,6 +16,7 @@ from billhook.daemon.access import is_loopback
 from billhook.daemon.daemon import Daemon
 from billhook.daemon.events import configure_logging
 from billhook.daemon.http.uvicorn_internals import Server
+from billhook.daemon.spamd.server import SpamdServer
 from billhook.errors import ConfigError
 
 SWITCH_INTERVAL_S = 0.0002
@@ -46,7 +48,7 @@ def serve(daemon: Daemon, app: FastAPI, on_listening: Callable[[str], None] | No
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
     try:
-        with _listen(daemon.settings.host, daemon.settings.port) as listener:
+        with _listen(daemon.settings.host, daemon.settings.port) as listener, _spamd(daemon):
             host, port = listener.getsockname()[:2]
             url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
             log.info("listening on %s", url)
@@ -58,6 +60,11 @@ def serve(daemon: Daemon, app: FastAPI, on_listening: Callable[[str], None] | No
             server.run([listener])
     finally:
         daemon.stop()
+
+
+def _spamd(daemon: Daemon) -> AbstractContextManager[object]:
+    host, port = daemon.settings.spamd_address
+    return SpamdServer(daemon, _listen(host, port)) if port else nullcontext()
 
 
 def _listen(host: str, port: int) -> socket.socket:

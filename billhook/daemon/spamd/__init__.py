@@ -1,0 +1,1 @@
+"""SpamAssassin's spamd protocol, for mail servers. docs/mail-server.md describes it."""
