@@ -48,7 +48,7 @@ def test_an_entry_that_kills_outside_any_model_is_set_aside_whole(fleet):
 
 
 def test_two_deaths_by_chance_set_nothing_aside(fleet):
-    daemon, fault = fleet.one(), ("signal_at", "core.classifier:Classifier.learn_records")
+    daemon, fault = fleet.one(), ("signal_at", "daemon.tenants.tenant:Tenant.learn")
     post(daemon.start(fault).ready(), RECORDS)
     assert daemon.wait() == daemon.start(fault).wait() == -9
     assert_exactly_once([daemon.start()], RECORDS)

@@ -87,7 +87,7 @@ def test_accepting_a_loss_accepts_no_later_one(checkpointed):
     damage_both_checkpoints()
     assert daemon.start(accept_loss=True).wait() == 2  # The flag was left in a script.
     first = named()
-    until(lambda: daemon.start(accept_loss=f"{first},true").ready())
+    daemon.start(accept_loss=first).ready()
     assert daemon.metric("billhook_losses_total") >= 1 and f"name='{first}'" in daemon.log()
 
 

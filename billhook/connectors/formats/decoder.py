@@ -10,6 +10,7 @@ from billhook.connectors.formats.schema_registry import Registry, RegistryUnavai
 from billhook.connectors.json_text import parse_record
 from billhook.connectors.mail import MAIL_TYPE
 from billhook.connectors.mail.features import read_mail
+from billhook.connectors.mail.identity import CONTENT_ID_PREFIX
 from billhook.connectors.records import JSON_TYPE, Deleted, Layout, Record, read_record
 from billhook.errors import BadRecord
 
@@ -118,7 +119,9 @@ class Decoder:
             raise BadRecord("the label, id, tenant or mailbox is not valid UTF-8") from None
         mail = read_mail(payload, self._layout.mail_headers, is_report="label" in given)
         record = read_record(mail.features | given, Layout())
-        record = record._replace(id=record.id or mail.id, content_id=mail.id)
+        # A caller may pass on an id that the sender chose, which must not name another message.
+        has_own_id = record.id and not record.id.startswith(CONTENT_ID_PREFIX)
+        record = record._replace(id=record.id if has_own_id else mail.id, content_id=mail.id)
         return Decoded([(0, record)], [], 0, True, {0: payload}, MAIL_TYPE)
 
     def _as_json(self, payload: bytes) -> bytes:

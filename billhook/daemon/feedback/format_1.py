@@ -94,8 +94,7 @@ def _move_kept(
         state = reused_ms, None, [answer, probabilities], False, noted
         ledgers.keep(ledger, Kept(record_id, number, features, number, at_ms, *state), at_ms)
         ledger.counts["kept"] += not noted
-        ledger.has_taught |= bool(noted)
-        ledger.profile.observe_predicted(features)
+        ledger.profile.observe(features, is_predicted=True)
     for (tenant, record_id), (at_ms, row) in labels.items():
         ledgers.journals.append(
             ledgers[tenant].waiting, to_store(row, at_ms, {}), [record_id], at_ms

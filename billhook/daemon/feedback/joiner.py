@@ -9,8 +9,9 @@ from typing import Protocol
 from billhook.connectors.state.checkpoints import Lineage
 from billhook.core.data.chunk import Past
 from billhook.core.data.labels import Label, label_key
-from billhook.daemon.feedback.fields import Reading
+from billhook.daemon.feedback.fields import Reading, repeats
 from billhook.daemon.feedback.kept import (
+    GIVEN,
     MAX_LABELS,
     REAL,
     SERVED,
@@ -74,6 +75,8 @@ class Joiner:
         self._refused: list[tuple[Row, str]] = []
         self._ledgers, self._journals = ledgers, ledgers.journals
         self._models, self._settings = models, settings
+        self._n_rows = 0
+        """In the entry that is being joined."""
 
     def take(self) -> tuple[list[Row], list[tuple[Row, str]]]:
         taken, self.lessons, self._refused = (self.lessons, self._refused), [], []
@@ -82,6 +85,7 @@ class Joiner:
     def join(self, rows: Sequence[Row], timestamp_ms: int) -> Iterator[Outcome | None]:
         """Yield what became of each row that is a label."""
         self._ledgers.look_up(rows)
+        self._n_rows = len(rows)
         routes = {EXAMPLE: self._example, LABEL_ONLY: self._label}
         return (
             routes.get(row[KIND], self._prediction)(self._ledgers[row[TENANT]], row, timestamp_ms)
@@ -97,11 +101,11 @@ class Joiner:
     def _prediction(self, ledger: Ledger, row: Row, at_ms: int) -> None:
         name = row[CONTENT_ID] or row[ID]
         old = self._ledgers.find(ledger, name)
-        if old and row[KIND] == NULL_LABELLED and self._reading(ledger, row, old) is Reading.LABEL:
-            self._teach(ledger, old, row, at_ms)  # It is a withdrawal, with fields of its own.
+        if row[KIND] == NULL_LABELLED and self._reading(ledger, row, old) is Reading.LABEL:
+            self._label(ledger, row, at_ms)  # It is a withdrawal, with fields of its own.
             return
-        ledger.profile.observe_predicted(row[FEATURES])
         early = self._undo_misreading(ledger, old, row, at_ms) if old else []
+        ledger.profile.observe(row[FEATURES], is_predicted=True)
         early += self._take_waiting(ledger, row)
         self._keep_predicted(ledger, old, row, at_ms)
         for label in early:
@@ -119,7 +123,7 @@ class Joiner:
 
     def _keep_predicted(self, ledger: Ledger, old: Kept | None, row: Row, at_ms: int) -> None:
         may_imply, served = row[KIND] != READ_ONLY, row[SERVED_AS]
-        if not (old and _is_same(ledger, row, old)):
+        if not (old and _is_same(row, old)):
             kept = self._new(ledger, old, row, at_ms)._replace(served=served, may_imply=may_imply)
             ledger.counts["kept"] += 1
         elif (
@@ -146,7 +150,7 @@ class Joiner:
 
         Withdraw what was learned, and return the labels, to be given to that record.
         """
-        if old.served is not None or not ledger.profile.was_a_label(old.features):
+        if old.served is not None or not ledger.profile.was_a_label(old.features, row[FEATURES]):
             return []
         labels = []
         for noted in old.in_force(self._models.lineage(row[TENANT])):
@@ -161,11 +165,14 @@ class Joiner:
         if not row[FEATURES]:
             return self._label(ledger, row, at_ms)
         old = self._ledgers.find(ledger, row[CONTENT_ID] or row[ID])
+        if old and row[FIRST_MS] and row[FIRST_MS] < old.reused_ms:
+            old = old if _is_same(row, old) else None  # It was held up, and the id has moved on.
         reading = self._reading(ledger, row, old)
-        is_same = old is not None and (reading is Reading.LABEL or _is_same(ledger, row, old))
+        is_same = old is not None and (reading is Reading.LABEL or _is_same(row, old))
         if row[LABEL] is None and not (old and is_same and old.labels):
             return self._refuse(row, self._settings.no_label)
         if old and is_same:
+            ledger.profile.observe_label(row[FEATURES])
             is_aging = at_ms - old.features_ms > self._settings.retention_ms // 2
             if reading is Reading.RECORD and (is_aging or _may_be_forged(old)):
                 old = self._renew(ledger, old, row, at_ms)
@@ -175,18 +182,20 @@ class Joiner:
         if reading is Reading.UNCLEAR:
             return self._refuse(row, UNCLEAR)
         ledger.profile.observe(row[FEATURES])
-        early = self._take_waiting(ledger, row)
-        outcome = self._teach(ledger, self._new(ledger, old, row, at_ms), row, at_ms)
-        for label in early:
-            self._label(ledger, label, at_ms)
-        return outcome
+        early, kept = self._take_waiting(ledger, row), self._new(ledger, old, row, at_ms)
+        if early:  # They came first, so the row's own label is the last word.
+            self._ledgers.keep(ledger, kept, at_ms, row[ID], _mailbox_name(row))
+            for label in early:
+                self._label(ledger, label, at_ms)
+            kept = self._ledgers.find(ledger, kept.id) or kept
+        return self._teach(ledger, kept, row, at_ms)
 
     def _reading(self, ledger: Ledger, row: Row, old: Kept | None) -> Reading:
-        if row[CONTENT_ID] or is_content_id(row[ID]):
+        if row[CONTENT_ID] or is_content_id(row[ID]) or (old and _is_same(row, old)):
             return Reading.RECORD
-        reading = ledger.profile.read(row[FEATURES], old.features if old and old.served else None)
-        is_stranger = old and old.features.keys().isdisjoint(row[FEATURES])
-        return Reading.LABEL if reading is Reading.UNCLEAR and is_stranger else reading
+        if old:
+            return ledger.profile.read_beside(row[FEATURES], old.features, old.served is not None)
+        return ledger.profile.read(row[FEATURES], self._n_rows)
 
     def _renew(self, ledger: Ledger, old: Kept, row: Row, at_ms: int) -> Kept:
         """Keep a record that was sent again for longer, so that it stays a repeat."""
@@ -197,6 +206,8 @@ class Joiner:
     def _label(self, ledger: Ledger, row: Row, at_ms: int) -> Outcome:
         """A label, of which only the reserved fields count."""
         kept = self._ledgers.find(ledger, name := row[CONTENT_ID] or row[ID])
+        if not kept and (held := self._ledgers.held_for(ledger, name)) and (copy := held[-1][2]):
+            kept = self._ledgers.put_back(ledger, copy, at_ms)
         if kept and kept.reused_ms <= (row[FIRST_MS] or kept.reused_ms):
             return self._teach(ledger, kept, row, at_ms)
         if self._ledgers.has_known(ledger, name):
@@ -220,6 +231,10 @@ class Joiner:
     def _teach(self, ledger: Ledger, kept: Kept, row: Row, at_ms: int) -> Outcome:
         if self._models.is_frozen(row[TENANT]):
             return self._hold(ledger, kept, row, at_ms)
+        if len(ledger.held) and not row[FIRST_MS]:  # It has the last word over those still held.
+            held = self._ledgers.held_for(ledger, kept.id)
+            mine = [at for at, other, copy in held if _overrules(row, kept, other, copy)]
+            self._ledgers.drop_held(ledger, mine)
         return self.relabel(ledger, kept, row, at_ms)
 
     def relabel(
@@ -238,6 +253,8 @@ class Joiner:
             is_scored = all(each.origin == SERVED for each in kept.taught(lineage))
         if _changes_nothing(kept, earlier, row):
             self._ledgers.count(ledger, "duplicate")
+            if mailbox not in (None, kept.mailbox, *(each.mailbox for each in kept.labels)):
+                self._ledgers.keep(ledger, kept, at_ms, _mailbox_name(row))  # For an erasure.
             return Outcome.REPEATED
         lesson = Lesson(with_features(row, kept.features, mailbox or kept.mailbox))
         lesson.row = row
@@ -248,6 +265,9 @@ class Joiner:
             answer, probabilities = kept.served or (None, {})
             is_implied = origin == SERVED
             lesson.past = Past(answer, probabilities, replaces, is_scored > is_implied, is_implied)
+        if kept.served and earlier and earlier.origin == GIVEN and label is not None:
+            served = _key_of(kept.served[0])
+            lesson.more_wrong = (served == _key_of(earlier.label)) - (served == _key_of(label))
         self.lessons.append(lesson)
         replaced = earlier.number if earlier else None
         noted = Noted(lesson.number, label, mailbox, row[FIRST_MS] or at_ms, origin, replaced)
@@ -258,7 +278,6 @@ class Joiner:
     def _tally(
         self, ledger: Ledger, kept: Kept, label: Label | None, earlier: Noted | None, origin: str
     ) -> Outcome:
-        ledger.has_taught = True
         ledger.counts["kept"] -= kept.awaits_label
         if label is None:
             self._ledgers.count(ledger, "withdrawn")
@@ -301,10 +320,10 @@ class Joiner:
         return Outcome.SET_ASIDE
 
 
-def _is_same(ledger: Ledger, row: Row, kept: Kept) -> bool:
+def _is_same(row: Row, kept: Kept) -> bool:
     if is_content_id(name := row[CONTENT_ID] or row[ID]):
         return kept.id == name
-    return ledger.profile.repeats(row[FEATURES], kept.features)
+    return repeats(row[FEATURES], kept.features)
 
 
 def _without_refused(kept: Kept, row: Row) -> Kept:
@@ -339,6 +358,11 @@ def _says_the_same(one: Row, other: Row) -> bool:
     return _key_of(one[LABEL]) == _key_of(other[LABEL]) and one[MAILBOX] == other[MAILBOX]
 
 
+def _overrules(row: Row, kept: Kept, held: Row, copy: Kept | None) -> bool:
+    is_same_record = copy is not None and copy.born == kept.born
+    return is_same_record and (row[MAILBOX] is None or held[MAILBOX] in (None, row[MAILBOX]))
+
+
 def _changes_nothing(kept: Kept, earlier: Noted | None, row: Row) -> bool:
     if (first_ms := row[FIRST_MS]) and any(
         each.timestamp_ms > first_ms and each.origin == REAL and is_same_voice(each, row[MAILBOX])
@@ -347,5 +371,10 @@ def _changes_nothing(kept: Kept, earlier: Noted | None, row: Row) -> bool:
         return True  # It was held up, and a later label has come since.
     if earlier is None:
         return row[LABEL] is None
+    if row[LABEL] is None and (kept.labels[-1].label, kept.labels[-1].mailbox) == (
+        None,
+        row[MAILBOX],
+    ):
+        return kept.labels[-1].replaces != earlier.number  # It must not take a second mailbox's.
     # A real label is worth more than a served answer, even one that it agrees with.
     return _key_of(earlier.label) == _key_of(row[LABEL]) and earlier.origin != SERVED

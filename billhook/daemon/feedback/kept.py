@@ -84,3 +84,8 @@ def is_content_id(record_id: str) -> bool:
 def mailbox_name(mailbox: str) -> str:
     """Return the name of a mailbox's entries in a journal."""
     return f"\0mailbox\0{mailbox}"
+
+
+def spare_name(record_id: str) -> str:
+    """Return the name of the records that were kept again after this id had gone to another."""
+    return f"\0spare\0{record_id}"

@@ -1,7 +1,8 @@
 """What a shard keeps of each tenant's records and labels: three journals, and counts."""
 
+import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
@@ -10,7 +11,7 @@ import orjson
 from billhook.daemon.context import Context
 from billhook.daemon.feedback.fields import FieldProfile
 from billhook.daemon.feedback.journals import Journal, Journals
-from billhook.daemon.feedback.kept import Kept
+from billhook.daemon.feedback.kept import Kept, is_content_id, mailbox_name, spare_name
 from billhook.daemon.log.rows import CONTENT_ID, ID, TENANT, Row
 
 _JOURNALS = ("records", "waiting", "held")
@@ -31,7 +32,6 @@ class Ledger:
     counts: Counter[str] = field(default_factory=Counter)
     implied_to: int = 0
     """The records before this entry have had their time to be labelled."""
-    has_taught: bool = False
 
     @property
     def journals(self) -> tuple[Journal, Journal, Journal]:
@@ -45,10 +45,13 @@ class Ledger:
 class Ledgers(dict[str, Ledger]):
     """By tenant. Any thread may read the figures; all else is for the learner."""
 
-    def __init__(self, blob: bytes | None, journals: Journals, context: Context) -> None:
+    def __init__(
+        self, blob: bytes | None, journals: Journals, models: Container[str], context: Context
+    ) -> None:
         stored: Any = orjson.loads(blob) if blob else {"next_journal": 0, "ledgers": {}}
         super().__init__((name, _from_json(each)) for name, each in stored["ledgers"].items())
         self.journals, self.next_journal = journals, stored["next_journal"]
+        self._models = models
         self._limit, self._metrics = context.settings.max_tenants + SPARE_LEDGERS, context.metrics
 
     def to_bytes(self) -> bytes:
@@ -57,9 +60,12 @@ class Ledgers(dict[str, Ledger]):
 
     def __missing__(self, tenant: str) -> Ledger:
         if len(self) >= self._limit:
-            oldest = next((name for name, each in self.items() if not each.has_taught), None)
+            oldest = next((name for name in self if name not in self._models), None)
             if oldest is not None:
                 self._metrics.count("evicted", self.pop(oldest).counts["kept"])
+                logging.getLogger("billhook.kept").warning(
+                    "too many tenants have no model; dropping the kept records of %r", oldest
+                )
         first, self.next_journal = self.next_journal, self.next_journal + 3
         self[tenant] = Ledger(Journal(first), Journal(first + 1), Journal(first + 2))
         return self[tenant]
@@ -99,6 +105,32 @@ class Ledgers(dict[str, Ledger]):
         if kept.features_at != ledger.records.end:
             kept = kept._replace(features={})
         self.journals.append(ledger.records, kept, {kept.id, *filter(None, names)}, timestamp_ms)
+
+    def put_back(self, ledger: Ledger, copy: Kept, at_ms: int) -> Kept:
+        """Return a held label's record as it is now, or keep it again if it has gone.
+
+        If its id has gone to another record, it is kept under a name that no caller can use.
+        """
+        now, spare_id = self.find(ledger, copy.id), f"\0{copy.born}\0{copy.id}"
+        if now and (now.born == copy.born or is_content_id(copy.id)):
+            return now
+        if now and (spare := self.find(ledger, spare_id)):
+            return spare
+        number = ledger.records.end
+        kept = copy._replace(id=spare_id if now else copy.id, features_at=number, features_ms=at_ms)
+        ledger.counts["kept"] += kept.awaits_label
+        names = copy.mailbox and mailbox_name(copy.mailbox), now and spare_name(copy.id)
+        self.keep(ledger, kept, at_ms, *names)
+        return kept
+
+    def held_for(self, ledger: Ledger, name: str) -> list[tuple[int, Row, Kept | None]]:
+        """Return the held labels with this name: each one's number, row and record."""
+        found = self.journals.named(ledger.held, name) if len(ledger.held) else ()
+        return [(number, row, copy and Kept.from_json(copy)) for number, (row, copy) in found]
+
+    def drop_held(self, ledger: Ledger, numbers: Collection[int]) -> None:
+        ledger.held.erased.update(numbers)
+        ledger.counts["held"] -= len(numbers)
 
     def unlabelled(self, ledger: Ledger, first: int, stop: int) -> Iterator[Kept]:
         """Yield the records in a range of entries that still wait for their first label."""

@@ -4,13 +4,13 @@ Those that teach are generators. They pause whenever the joiner has lessons enou
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from billhook.core.data.labels import Label
 from billhook.daemon.feedback.joiner import Joiner, Models
-from billhook.daemon.feedback.journals import Journal
-from billhook.daemon.feedback.kept import GIVEN, SERVED, Kept, is_content_id, mailbox_name
+from billhook.daemon.feedback.kept import GIVEN, SERVED, Kept, mailbox_name, spare_name
 from billhook.daemon.feedback.ledger import Ledger, Ledgers
-from billhook.daemon.log.rows import ID, label_row
+from billhook.daemon.log.rows import ID, MAILBOX, label_row
 
 IMPLIED_WEIGHT = 0.25
 """Of a served answer that nobody disputed. The model must not come to believe its own word."""
@@ -49,27 +49,11 @@ class Orders:
                 if copy is None:
                     self._joiner.pass_on([row])
                 else:
-                    kept = self._current(ledger, Kept.from_json(copy), at_ms)
+                    kept = self._ledgers.put_back(ledger, Kept.from_json(copy), at_ms)
                     row[ID] = kept.id
                     self._joiner.relabel(ledger, kept, row, at_ms)
                 yield
         self._drop_held(ledger, stop, count)
-
-    def _current(self, ledger: Ledger, copy: Kept, at_ms: int) -> Kept:
-        """Return a held label's record as it is now, or put it back if it has gone.
-
-        If its id has gone to another record, it is put back under a name that no caller can use.
-        """
-        now, spare_id = self._ledgers.find(ledger, copy.id), f"\0{copy.born}\0{copy.id}"
-        if now and (now.born == copy.born or is_content_id(copy.id)):
-            return now
-        if now and (spare := self._ledgers.find(ledger, spare_id)):
-            return spare
-        number = ledger.records.end
-        kept = copy._replace(id=spare_id if now else copy.id, features_at=number, features_ms=at_ms)
-        ledger.counts["kept"] += kept.awaits_label
-        self._ledgers.keep(ledger, kept, at_ms, copy.mailbox and mailbox_name(copy.mailbox))
-        return kept
 
     def discard(self, tenant: str) -> None:
         ledger = self._ledgers[tenant]
@@ -84,6 +68,11 @@ class Orders:
     def withdraw(self, tenant: str, mailbox: str, at_ms: int) -> Iterator[None]:
         """Take back every label that came from a mailbox, the latest first."""
         ledger, lineage = self._ledgers[tenant], self._models.lineage(tenant)
+        held = self._ledgers.held_for(ledger, mailbox_name(mailbox))
+        self._ledgers.drop_held(
+            ledger,
+            [at for at, row, kept in held if mailbox == (row[MAILBOX] or (kept and kept.mailbox))],
+        )
         for record_id in reversed(self._ids_of(ledger, mailbox)):
             kept = self._ledgers.find(ledger, record_id)
             if kept and (noted := kept.reported_by(mailbox, lineage)):
@@ -99,19 +88,19 @@ class Orders:
         """Forget a record, or a mailbox's records, with their labels."""
         ledger = self._ledgers[tenant]
         name = mailbox_name(mailbox) if mailbox else record_id or ""
-        entries = self._journals.named(ledger.records, name)
-        ids = dict.fromkeys(Kept.from_json(entry).id for _, entry in entries)
-        for each in ids:
+        entries = (self._journals.named(ledger.records, each) for each in (name, spare_name(name)))
+        births = {(each.id, each.born) for _, e in chain(*entries) for each in [Kept.from_json(e)]}
+        held = {number for number, _, _ in self._ledgers.held_for(ledger, name)}
+        for each, born in sorted(births):  # The same id may name another mailbox's record too.
             kept = self._ledgers.find(ledger, each)
-            ledger.counts["kept"] -= bool(kept and kept.awaits_label)
-            self._erase(ledger.records, each)
-        held = sum(len(self._erase(ledger.held, each)) for each in dict.fromkeys([name, *ids]))
-        ledger.counts["held"] -= held
+            ledger.counts["kept"] -= bool(kept and kept.born == born and kept.awaits_label)
+            states = self._journals.named(ledger.records, each)
+            ledger.records.erased.update([at for at, e in states if Kept.from_json(e).born == born])
+            copies = self._ledgers.held_for(ledger, each)
+            held.update(number for number, _, copy in copies if copy and copy.born == born)
+        self._ledgers.drop_held(ledger, held)
         for each in dict.fromkeys(row[ID] for _, row in self._journals.named(ledger.waiting, name)):
-            self._erase(ledger.waiting, each)
+            ledger.waiting.erased.update(
+                [at for at, _ in self._journals.named(ledger.waiting, each)]
+            )
             ledger.counts["waiting"] -= not self._ledgers.has_known(ledger, each)
-
-    def _erase(self, journal: Journal, name: str) -> list[int]:
-        numbers = [number for number, _ in self._journals.named(journal, name)]
-        journal.erased.update(numbers)
-        return numbers

@@ -69,6 +69,8 @@ class Lesson(list[Any]):
     row: Row
     """The row as it came."""
     past: Past | None = None
+    more_wrong = 0
+    """1 if it shows an answer that was scored as right to be wrong, and -1 for the reverse."""
 
 
 def row_of(

@@ -19,7 +19,17 @@ from billhook.daemon.feedback.orders import Orders
 from billhook.daemon.feedback.outcomes import Outcome
 from billhook.daemon.feedback.retention import IMPLY, Retention, Step
 from billhook.daemon.log import entries
-from billhook.daemon.log.rows import ITEM, OWN_SOURCE, letter_for, one_by_one, unpack
+from billhook.daemon.log.rows import (
+    CONTENT_ID,
+    ID,
+    ITEM,
+    OWN_SOURCE,
+    TENANT,
+    Row,
+    letter_for,
+    one_by_one,
+    unpack,
+)
 from billhook.daemon.shards.shard import Shard
 from billhook.daemon.shards.teacher import Logged, Teacher
 from billhook.daemon.tenants.versions import BURST, REPLACED
@@ -96,9 +106,14 @@ class Applier:
         self._metrics.count("duplicate", entry.records - (new.records if new else 0))
         if new is None and entry.kind == entries.LABELS:
             rows, receipt = unpack(entry)
-            repeats = [(row[ITEM], Outcome.REPEATED) for row in rows]
+            repeats = [(row[ITEM], self._outcome_of_retry(row)) for row in rows]
             self._teacher.receipts += [(receipt, (repeats, []))] * bool(receipt)
         return Logged(position, new) if new else None
+
+    def _outcome_of_retry(self, row: Row) -> Outcome:
+        ledger, name = self._ledgers.get(row[TENANT]), row[CONTENT_ID] or row[ID]
+        is_known = name is None or (ledger and self._ledgers.has_known(ledger, name))
+        return Outcome.REPEATED if is_known else Outcome.WAITING
 
     def _release(self, logged: Logged) -> None:
         if (name := orjson.loads(logged.entry.body)) in self._ledgers:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from billhook.connectors.state.checkpoints import Checkpoint, restore
+from billhook.connectors.state.checkpoints import HEAD, Checkpoint, restore
 from billhook.connectors.state.log import Stretch, now_ms
 from billhook.connectors.state.protocols import Blobs, Claim, State
 from billhook.connectors.worker import Worker
@@ -88,8 +88,9 @@ class ShardLearner:
             losses.tolerate(Lost(what, which=claim.log_id))
             shard.resume_at(first)
         elif checkpoint.position < first:
-            what = "the log no longer reaches back to a checkpoint"
-            losses.tolerate(Lost(what, which=(self._index, checkpoint.position)))
+            if checkpoint.sequence or not blobs.names(HEAD):  # Or it is the checkpoints' own loss.
+                what = "the log no longer reaches back to a checkpoint"
+                losses.tolerate(Lost(what, which=(self._index, checkpoint.position)))
             shard.resume_at(first)
         if first < shard.position:  # A crash may have come before a trim.
             shard.purge_soon()

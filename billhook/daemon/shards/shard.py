@@ -62,7 +62,9 @@ class Shard:
     def open_ledgers(self, pages: Pages) -> None:
         """Only the shard's learner needs them."""
         losses = self._context.losses
-        ledgers = Ledgers(self._part(LEDGERS), Journals(pages, losses.record), self._context)
+        ledgers = Ledgers(
+            self._part(LEDGERS), Journals(pages, losses.record), self.tenants, self._context
+        )
         self.cleaner = Cleaner(ledgers)
         self.cleaner.cut_back(losses.tolerate)
         if self.checkpoint.sequence and LEDGERS not in self.checkpoint.parts:

@@ -58,6 +58,13 @@ class _Turn(NamedTuple):
     refused: list[tuple[Row, str]]
 
 
+class _Told(NamedTuple):
+    """What a receipt says of an entry's rows, by item."""
+
+    outcomes: dict[int, Outcome | None]
+    reasons: dict[int, str]
+
+
 class Teacher:
     """All that depends on the order of entries is settled first, one entry at a time. Only the
     models' own work is then done for several entries at once, and on several threads."""
@@ -70,8 +77,8 @@ class Teacher:
         self._turns: list[_Turn] = []
         self._taught: set[str] = set()
         """The tenants that have lessons among the turns."""
-        self._reasons: list[tuple[int, str]] = []
-        """Why the joiner set rows of the latest entry aside, by item."""
+        self._told: dict[int, _Told] = {}
+        """By the position of each entry that is being taught."""
         self._journals = shard.ledgers.journals
         self._trained_at = self._journals.read_bytes
 
@@ -91,26 +98,29 @@ class Teacher:
 
     def teach(self, run: Iterable[Logged]) -> None:
         count = size = 0
+        awaited: list[tuple[str, _Told]] = []
         for logged in run:
             rows, receipt = unpack(logged.entry)
+            told = self._told[logged.position] = _Told({}, {})
             outcomes = self._join(logged, rows)
             self._end_turn(logged, rows)
-            reasons, self._reasons = self._reasons, []
             if receipt:
-                told = [*zip(map(itemgetter(ITEM), rows), outcomes, strict=False)]
-                self.receipts.append((receipt, (told, reasons)))
+                for row, outcome in zip(rows, outcomes, strict=False):
+                    told.outcomes.setdefault(row[ITEM], outcome)
+                awaited.append((receipt, told))
             count, size = count + len(rows), size + len(logged.entry.body)
             if count >= TURN_ROWS * len(self._taught) or self._is_heavy(self._trained_at - size):
                 self._train()
                 count = size = 0
         self._train()
+        self.receipts += [(name, [list(each.items()) for each in told]) for name, told in awaited]
+        self._told.clear()
 
     def carry_out(self, logged: Logged, order: Iterator[None]) -> None:
         """Learn the lessons of one of the `Orders`, a turn at a time."""
         deque(self._in_turns(logged, [], order), 0)
         self._end_turn(logged, [])
         self._train()
-        self._reasons.clear()
 
     def _in_turns(self, logged: Logged, rows: list[Any], steps: Iterator[T]) -> Iterator[T]:
         """Take the joiner's steps, and have its lessons learned whenever they pile up."""
@@ -154,7 +164,6 @@ class Teacher:
         lessons, refused = self.joiner.take()
         self._turns.append(_Turn(logged, rows, lessons, refused))
         self._taught.update(map(_tenant, lessons))
-        self._reasons += [(row[ITEM], why) for row, why in refused]
 
     def _train(self) -> None:
         turns, self._turns, self._trained_at = self._turns, [], self._journals.read_bytes
@@ -196,6 +205,10 @@ class Teacher:
     def _refuse(self, logged: Logged, rows: list[Any], refused: Sequence[tuple[Row, str]]) -> None:
         if rows:
             recover_originals(rows, logged.entry.body)
+            told, mine = self._told[logged.position], set(map(id, rows))
+            for row, why in refused:
+                if id(getattr(row, "row", row)) in mine:  # A label that had waited is not.
+                    told.outcomes[row[ITEM]], told.reasons[row[ITEM]] = Outcome.SET_ASIDE, why
         letters = [letter_for(_as_sent(row), why, self._settings.layout) for row, why in refused]
         self._shard.file(letters, logged.position, logged.entry.timestamp_ms)
 

@@ -21,7 +21,14 @@ from billhook.daemon.events import tell
 from billhook.daemon.log.rows import FEATURES, LABEL, WEIGHT, Lesson, Row
 from billhook.daemon.metrics import TENANT_COUNTERS
 from billhook.daemon.tenants.loader import ModelLoader
-from billhook.daemon.tenants.trends import Coverage, Pace, RiseWatch, is_flood
+from billhook.daemon.tenants.trends import (
+    ONE_CLASS_ROWS,
+    Coverage,
+    Pace,
+    Revision,
+    RiseWatch,
+    is_flood,
+)
 from billhook.daemon.tenants.trial import ModelFailed, trial
 from billhook.daemon.tenants.versions import BURST, RISE, marked, thin
 from billhook.errors import Lost, NewerModel, Unavailable
@@ -67,6 +74,7 @@ class Tenant:
         self.error, self.lineage = latest.error, latest.lineage
         self.pace = Pace(**known.trends.get("pace", {}))
         self.coverage = Coverage(**known.trends.get("coverage", {}))
+        self._revision = Revision(**known.trends.get("revision", {}))
         self._rise = RiseWatch(**known.trends.get("rise", {}))
         self.carried: Mapping[str, int] = known.trends.get("carried", {})
         """What to add to each of the report's counts, so that a change of model moves none."""
@@ -172,13 +180,22 @@ class Tenant:
             self.learned = model.learned
             if last := next((row for row in reversed(rows) if type(row) is Lesson), None):
                 self.lineage = self.lineage._replace(end=last.number + 1)
-            if newly_scored := model.totals()[0] - scored:
-                self.coverage.add_scored(newly_scored)
-                self.error = self._error_of(model)
+            self._take_stock(model, rows, model.totals()[0] - scored, has_lessons=bool(last))
             for _ in range(model.drifts - drifts):
                 tell("drift", "the error has risen", tenant=self.name, learned=self.learned)
             self._publish(SNAPSHOT_ROWS)
         return refusals
+
+    def _take_stock(
+        self, model: Classifier, rows: Sequence[Row], scored: int, has_lessons: bool
+    ) -> None:
+        more_wrong = sum(getattr(row, "more_wrong", 0) for row in rows) if has_lessons else 0
+        if scored or more_wrong:
+            self.coverage.add_scored(scored)
+            if self.coverage.answered:
+                self.coverage.add_labels(row[LABEL] for row in rows[-ONE_CLASS_ROWS:])
+            self._revision.add(scored, more_wrong)
+            self.error = self._error_of(model)
 
     def try_out(self, rows: Sequence[Row], lenders: Lenders | None) -> str:
         """Return why the model would fail on these rows, or nothing. It is left as it was."""
@@ -194,7 +211,7 @@ class Tenant:
     def _error_of(self, model: Classifier) -> float | None:
         mistakes = model.recent_mistakes()
         is_known = len(mistakes) and not self.coverage.is_only_mistakes(mistakes)
-        return float(mistakes.mean()) if is_known else None
+        return self._revision.applied_to(float(mistakes.mean())) if is_known else None
 
     def lend(self) -> Snapshot:
         """Only the learner may call this."""
@@ -208,7 +225,8 @@ class Tenant:
             self.carried = {name: total - getattr(now, name) for name, total in before.items()}
             self.fault, self._report = "", None
             self.learned, self.lineage = self._hold(model).learned, lineage
-            self.error, self._rise = self._error_of(model), RiseWatch()
+            self._revision, self._rise = Revision(), RiseWatch()
+            self.error = self._error_of(model)
             self.version += 1
             if rollback:
                 self.rolled_back_at = (*self.rolled_back_at, self.learned)[-ROLLBACKS_LISTED:]
@@ -267,10 +285,10 @@ class Tenant:
             try:
                 budget = self._context.settings.serving_budget
                 report = self._loaded().report(budget)
-                is_known = self._error_of(self._loaded()) is not None
+                error = self._error_of(self._loaded())
                 self._report = (
                     self._publish().version,
-                    report if is_known else _without_rates(report),
+                    _without_rates(report) if error is None else replace(report, error=error),
                 )
             finally:
                 self._lock.release()
@@ -297,7 +315,12 @@ class Tenant:
             latest = Version(summary.version, summary.learned, now_ms(), put(blob), *facts)
             versions = self._with_reasons((*self.versions, latest), totals, mistakes)
             stored = Stored(latest.blob, *summary, thin(versions, self._rise.calm_version))
-        trends = {"pace": self.pace, "coverage": self.coverage, "rise": self._rise}
+        trends = {
+            "pace": self.pace,
+            "coverage": self.coverage,
+            "rise": self._rise,
+            "revision": self._revision,
+        }
         *earlier, latest = stored.versions
         return stored._replace(
             versions=(*earlier, latest._replace(lineage=self.lineage)),

@@ -1,11 +1,14 @@
 """How a tenant's labels and errors have been going. None of it affects the model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
 from billhook.arrays import Bools
 from billhook.connectors.state.checkpoints import Version
+from billhook.core.data.labels import Label, label_key
 
 PAUSE_MS, PAUSE_GAPS = 1_000, 5
 """Labels that follow a pause this long, and this many times the usual gap, are a burst."""
@@ -18,11 +21,14 @@ RISE_FACTOR, RISE_POINTS, RISE_MISTAKES = 1.25, 0.02, 12
 
 COMPLAINT_ROWS = 100
 """A stretch this long in which most scored answers are wrong may be complaints alone."""
+ONE_CLASS_ROWS = 200
+"""So may this many labels in a row that name one class."""
 COVERAGE_ROWS = 2_000
+REVISED_ROWS = 20_000
 
 ONLY_MISTAKES = (
-    "few answers get a label, and those are mostly mistakes, so the error cannot be known; "
-    "label a random sample of the answers to measure it"
+    "few answers get a label, and those are mostly mistakes or of one class, so the error cannot be "
+    "known; label a random sample of the answers to measure it"
 )
 
 
@@ -86,6 +92,15 @@ class Coverage:
 
     answered: float = 0
     scored: float = 0
+    last_label: str = ""
+    same_labels: int = 0
+    """How many labels in a row have been that one."""
+
+    def add_labels(self, labels: Iterable[Label | None]) -> None:
+        for label, run in groupby(each for each in labels if each is not None):
+            key, count = label_key(label), len(list(run))
+            self.same_labels = count + self.same_labels * (key == self.last_label)
+            self.last_label = key
 
     def add_scored(self, count: int) -> None:
         self.scored += count
@@ -98,6 +113,25 @@ class Coverage:
         """Whether the latest `mistakes` come of users who report little else."""
         if not self.scored or 2 * self.scored >= self.answered:
             return False
+        if self.same_labels >= min(ONE_CLASS_ROWS, max(FLOOD_LABELS, self.scored)):
+            return True
         latest = mistakes[-int(self.scored) :]
         stretch = np.ones(min(COMPLAINT_ROWS, len(latest)))
         return bool(len(latest) and np.convolve(latest, stretch, "valid").max() >= len(stretch) / 2)
+
+
+@dataclass
+class Revision:
+    """An answer is scored against its implied label, which a real one may later overturn."""
+
+    scored: float = 0
+    more_wrong: float = 0
+
+    def add(self, scored: int, more_wrong: int) -> None:
+        self.scored, self.more_wrong = self.scored + scored, self.more_wrong + more_wrong
+        if self.scored > REVISED_ROWS:
+            kept = REVISED_ROWS / self.scored
+            self.scored, self.more_wrong = REVISED_ROWS, self.more_wrong * kept
+
+    def applied_to(self, error: float) -> float:
+        return min(1.0, max(0.0, error + self.more_wrong / max(1, self.scored)))
