@@ -6,7 +6,11 @@ import pytest
 
 from tests.programs import ROOT
 
-HOMES = {"numba": "jit/numba_internals.py", "kafka": "connectors/kafka/internals.py"}
+HOMES = {
+    "numba": "jit/numba_internals.py",
+    "kafka": "connectors/kafka/internals.py",
+    "uvicorn": "daemon/http/uvicorn_internals.py",
+}
 
 
 @pytest.mark.parametrize(
@@ -15,6 +19,7 @@ HOMES = {"numba": "jit/numba_internals.py", "kafka": "connectors/kafka/internals
         ("numba", "import numba.core.caching as m; m.Cache.__init__ = lambda self: None"),
         ("kafka", "import kafka.consumer.fetcher as m; del m.Fetcher.PartitionRecords.take"),
         ("kafka", "import kafka; kafka.KafkaProducer.__init__ = lambda self: None"),
+        ("uvicorn", "import uvicorn; uvicorn.Server.main_loop = lambda self: None"),
     ],
 )
 def test_a_private_part_that_has_gone_stops_the_import_and_is_named(library, removal):
@@ -27,7 +32,13 @@ def test_a_private_part_that_has_gone_stops_the_import_and_is_named(library, rem
 
 
 def test_only_those_modules_reach_into_other_objects():
-    allowed = {"_replace", "_asdict", "_fields", "_make"}  # Public, on a named tuple.
+    allowed = {
+        "_replace",
+        "_asdict",
+        "_fields",
+        "_make",
+        "_exit",
+    }  # Public, on a named tuple or os.
     files = set(ROOT.glob("billhook/**/*.py")) - {ROOT / "billhook" / e for e in HOMES.values()}
     for path in files:
         nodes = [e for e in ast.walk(ast.parse(path.read_text())) if isinstance(e, ast.Attribute)]

@@ -7,7 +7,7 @@ from billhook.daemon.losses import Losses
 from billhook.daemon.lru import ModelCache
 from billhook.daemon.metrics import Metrics
 from billhook.daemon.settings import Settings
-from billhook.daemon.tenants.trial import Suspects
+from billhook.daemon.suspects import Suspects
 
 
 class Context(NamedTuple):

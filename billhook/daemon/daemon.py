@@ -36,7 +36,7 @@ from billhook.daemon.lru import ModelCache
 from billhook.daemon.metrics import Metrics
 from billhook.daemon.settings import Settings
 from billhook.daemon.shards.shards import Shards
-from billhook.daemon.tenants.trial import Suspects
+from billhook.daemon.suspects import Suspects
 from billhook.errors import BillhookError, Unavailable
 
 STOP_S = 8.0

@@ -59,7 +59,6 @@ def test_memory_stays_in_proportion_to_any_request(fleet, shape, mib):
     until(lambda: daemon.metric("billhook_backlog_records") == 0, 900)
     daemon.http.post("/v1/resume")
     assert daemon.learned() == 200 + learned["accepted"]
-    print(shape, peak_mib(daemon) - idle)
     assert peak_mib(daemon) - idle < 300 + 6 * mib
 
 

@@ -20,7 +20,7 @@ LAYERS = {
     "core.members": "registry knn mlp text trees base",
     "connectors": "senders files state kafka formats records mail json_text bearer worker",
     "daemon": "http spamd operations daemon ingest shards tenants feedback log context lru "
-    "metrics settings access",
+    "suspects losses events metrics settings access",
 }
 """Within each package, a part may import only those after it."""
 MAX_MODULES = 20

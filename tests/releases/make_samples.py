@@ -57,7 +57,10 @@ DAEMON = SMALL_MODEL | {"max_dead_letters": 6, "retention_hours": 87_600}
 ON_KAFKA = {"state": "kafka", "group": "sample", "shards": 2, "topic": "input"}
 POINTS = [{"x": x / 4, "y": y / 4} for x in range(5) for y in range(5)]
 MAIL = b"From: a@example.com\nSubject: %s\n\n%s, as we said\n"
-RETRIED = json.dumps(make_records(3, tenants=2, first=900)).encode()
+RETRIED = json.dumps(
+    [each | {"id": n} for n, each in enumerate(make_records(3, tenants=2, first=900), 900)]
+).encode()
+"""The samples hold a hash of these very bytes."""
 
 
 def save_models(checkout, folder):

@@ -16,6 +16,9 @@ from billhook.core.data.labels import label_key
 
 USUAL_SHARE = 0.9
 """A field is usual if this share of the recent records have a value in it."""
+SHARE_WITH_STRANGERS = 0.75
+"""A record has over half of the usual fields. Where labels come late, one that also has unknown
+fields must have over this share."""
 RECENT_RECORDS = 200
 """The counts are halved whenever they reach this."""
 ENOUGH_RECORDS = 20
@@ -97,7 +100,8 @@ class FieldProfile:
             return Reading.RECORD
         usual, strangers = self._usual(), fields - self.counts.keys()
         is_novel = strangers == fields and self.novel <= NOVEL_SHARE * self.records
-        if not is_novel and 2 * len(usual & fields) >= len(usual) + bool(usual):
+        needed = SHARE_WITH_STRANGERS if strangers and self.predicted else 0.5
+        if not is_novel and (not usual or len(usual & fields) > needed * len(usual)):
             return Reading.RECORD
         if strangers and strangers.issubset(self.notes):
             return Reading.LABEL

@@ -67,7 +67,7 @@ def upgrade(
     _move_kept(parts, read, counts, ledgers)
     joiner = Joiner(ledgers, _AllFrozen(), settings)
     for rows in _take_held(parts, read, letters, settings.layout):
-        joiner.join(rows, rows[0][FIRST_MS])
+        list(joiner.join(rows, rows[0][FIRST_MS]))
     letters.add(
         letter_for(*each, settings.layout)._replace(id=f"held-{n}")
         for n, each in enumerate(joiner.take()[1])

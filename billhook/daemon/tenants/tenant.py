@@ -175,7 +175,7 @@ class Tenant:
             model = self._loaded()
             self._publish(SNAPSHOT_ROWS)
             scored, drifts = model.totals()[0], model.drifts
-            refusals = _teach(model, rows, lenders, self._context.metrics.observer)
+            refusals = teach(model, rows, lenders, self._context.metrics.observer)
             self.version += len(rows) - len(refusals)
             self.learned = model.learned
             if last := next((row for row in reversed(rows) if type(row) is Lesson), None):
@@ -202,7 +202,7 @@ class Tenant:
         lent = lenders and lenders().copy
 
         def work() -> object:
-            return _teach(model, rows, lent, None), model.snapshot(), model.digest()
+            return teach(model, rows, lent, None), model.snapshot(), model.digest()
 
         with self._lock:
             model = self._loaded()
@@ -352,7 +352,7 @@ class Tenant:
             return self._loaded().to_bytes()
 
 
-def _teach(
+def teach(
     model: Classifier, rows: Sequence[Row], lenders: Lenders | None, observer: Observer | None
 ) -> list[Refusal]:
     features, labels, weights = (

@@ -17,9 +17,9 @@ from billhook.daemon.context import Context
 from billhook.daemon.events import tell
 from billhook.daemon.log.entries import group_of, owner_of
 from billhook.daemon.log.rows import TENANT, Row
+from billhook.daemon.suspects import MAX_FAILURES
 from billhook.daemon.tenants.loader import ModelLoader
 from billhook.daemon.tenants.tenant import Served, Tenant
-from billhook.daemon.tenants.trial import MAX_FAILURES
 from billhook.errors import Lost
 
 NewWriter = Callable[[], CheckpointWriter]

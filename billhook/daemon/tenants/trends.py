@@ -27,8 +27,8 @@ COVERAGE_ROWS = 2_000
 REVISED_ROWS = 20_000
 
 ONLY_MISTAKES = (
-    "few answers get a label, and those are mostly mistakes or of one class, so the error cannot be "
-    "known; label a random sample of the answers to measure it"
+    "few answers get a label, and those are mostly mistakes or of one class, so the error cannot "
+    "be known; label a random sample of the answers to measure it"
 )
 
 

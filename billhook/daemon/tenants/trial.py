@@ -3,9 +3,7 @@
 import os
 import select
 import signal
-import time
 import warnings
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -14,31 +12,12 @@ from billhook.connectors.worker import explain
 from billhook.errors import BillhookError
 
 TRIAL_S = 120.0
-SUSPECT_S = 600.0
-"""How long after a failure a tenant's work is tried first."""
-MAX_FAILURES = 3
-"""A model that fails this many times in a row is at fault itself, and not its records."""
 
 _PASSED = b"\0"
 
 
 class ModelFailed(BillhookError):
     """A model raised, and may be half changed. Its shard has to be restored."""
-
-
-class Suspects:
-    """The tenants whose models have failed lately. It outlives a shard's restoring."""
-
-    def __init__(self) -> None:
-        self.in_a_row = Counter[str]()
-        self._until: dict[str, float] = {}
-
-    def __contains__(self, name: str) -> bool:
-        return time.monotonic() < self._until.get(name, 0)
-
-    def add(self, name: str) -> None:
-        self.in_a_row[name] += 1
-        self._until[name] = time.monotonic() + SUSPECT_S
 
 
 def trial(work: Callable[[], object]) -> str:

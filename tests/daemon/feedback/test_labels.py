@@ -72,6 +72,26 @@ def test_a_labels_own_fields_are_not_learned_when_its_record_is_gone_or_to_come(
         assert client.outcome() == {"default": outcome(teach(taught([]), LATER, answers[100:]))}
 
 
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"event": {"reviewer": "ann"}},
+        {"event": {"amount": None, "shop": ""}, "reviewer": "ann"},
+        {"event": {}, "reviewer": {"name": "ann"}},
+    ],
+    ids=["nested", "null", "empty"],
+)
+def test_a_labels_nested_or_empty_fields_are_not_learned_as_a_record(client, own):
+    events = [{"id": n, "event": {"amount": n, "shop": "a"}} for n in range(60)]
+    answers = client.predict(events[:40])
+    client.learn([own | {"id": n, "label": n % 2} for n in range(30, 60)])
+    assert client.feedback() == {"kept": 30, "matched": 10, "waiting": 20}
+    pasts = [Past(each["label"], each["probabilities"]) for each in answers[30:]]
+    expected = taught([])
+    expected.learn_records(only(events[30:40], "event"), [0, 1] * 5, pasts=pasts)
+    assert client.outcome() == {"default": outcome(expected)}
+
+
 def test_what_may_be_either_is_set_aside_until_its_record_comes(client):
     events = [{"id": n, "amount": n, "at": n, "shop": "a"} for n in range(3)]
     client.predict(events[:2])
@@ -142,6 +162,14 @@ def test_each_mailbox_has_its_own_label_on_a_message(client):
     assert client.learned() == {"default": 3}
 
 
+def test_a_repeated_null_counts_once_and_takes_no_second_mailboxs_label(client):
+    client.predict(asked(FIRST[:1]))
+    client.label([{"id": "m0", "label": "spam", "mailbox": each} for each in ("ann", "bob")])
+    assert client.label([{"id": "m0", "label": None}] * 2) == ["withdrawn", "repeated"]
+    assert client.feedback() == {"matched": 2, "withdrawn": 1, "duplicate": 1}
+    assert [len(client.get(f"/v1/mailbox?mailbox={e}").json()) for e in ("ann", "bob")] == [1, 0]
+
+
 def test_one_mailboxs_reports_are_listed_and_withdrawn(client):
     client.learn(FIRST)
     answers = client.predict([each | {"mailbox": "Ann"} for each in asked(LATER[:2])])
@@ -178,6 +206,32 @@ def test_a_busy_tenant_and_stray_labels_cannot_evict_a_quiet_tenants_records(tmp
         assert "tenant 'busy'" in caplog.text
         asked_for = [{"id": n, "tenant": "busy", "label": "a"} for n in (0, 2_999)]
         assert client.label(asked_for) == ["too_late", "learned"]
+
+
+def test_too_many_names_cost_only_the_records_of_those_with_no_model(tmp_path, monkeypatch):
+    monkeypatch.setattr("billhook.daemon.feedback.ledger.SPARE_LEDGERS", 1)
+    with running(tmp_path, max_tenants=2) as client:
+        client.learn(FIRST)
+        client.predict(asked(LATER))
+        for name in "abc":
+            client.predict(asked(messages(5, name)))
+        kept = {name: client.feedback(name).get("kept") for name in ("default", "a", "b", "c")}
+        assert kept == {"default": 150, "a": None, "b": 5, "c": 5}
+
+
+def test_a_corrected_implied_label_revises_the_error(tmp_path):
+    with running(tmp_path, implied_after_hours=0.2 * SECONDS, implied_label="ham") as client:
+        client.learn(FIRST)
+        answers = client.predict(asked(LATER))
+        until(lambda: client.feedback() == {"implied": 150})
+        client.settle()
+        before = client.report()
+        client.label(labels(LATER))
+        pairs = [(a["label"], e["label"]) for a, e in zip(answers, LATER, strict=True)]
+        fewer = sum((answer != "ham") - (answer != label) for answer, label in pairs)
+        assert fewer > 40
+        expected = before["error"] - fewer / before["scored"]
+        assert client.report()["error"] == pytest.approx(expected)
 
 
 def test_silence_is_learned_once_in_order_and_a_real_label_corrects_it(tmp_path):
@@ -233,6 +287,19 @@ def test_a_freeze_holds_labels_with_their_records_past_expiry_and_reuse(tmp_path
         assert client.label(labels(LATER[:2])) == ["learned", "repeated"]
 
 
+def test_a_later_label_or_a_withdrawal_overrules_a_held_one(client):
+    client.learn(FIRST)
+    answers = client.predict(asked(LATER[:4]))
+    client.post("/v1/freeze")
+    wrong = [each | {"label": "other"} for each in labels(LATER[:3])]
+    client.label([*wrong[:2], wrong[2] | {"mailbox": "ann"}, *labels(LATER[3:4])])
+    client.post("/v1/mailbox/withdraw?mailbox=ann")
+    client.post("/v1/resume")
+    client.label([*labels(LATER[:1]), wrong[1] | {"label": None}])
+    assert client.post("/v1/held/learn").json()["held"] == 1
+    assert client.outcome() == {"default": outcome(teach(taught(FIRST), LATER[:4:3], answers[::3]))}
+
+
 def test_discarded_labels_can_be_sent_again(client):
     client.learn(FIRST)
     client.post("/v1/freeze")
@@ -269,6 +336,14 @@ def test_one_record_or_one_mailbox_is_erased_from_every_store(client):
     )
     assert client.feedback() == {"kept": 1}
     assert client.label([{"id": name, "label": "ham"} for name in "ac"]) == ["too_late", "held"]
+
+
+def test_erasing_a_mailbox_spares_anothers_record_with_a_reused_id(client):
+    for mailbox in ("ann", "bob"):
+        client.predict({"id": "q", "text": f"secret-{mailbox}", "mailbox": mailbox})
+    assert client.post("/v1/erase?mailbox=ann").json()["applied"]
+    until(lambda: re.findall(rb"secret-\w+", client.kept_text()) == [b"secret-bob"])
+    assert client.label({"id": "q", "label": "ham"}) == ["learned"]
 
 
 def test_kept_records_are_in_a_backup_and_their_loss_is_named(tmp_path):
@@ -322,6 +397,16 @@ def test_the_error_is_unknown_when_only_mistakes_are_labelled_but_not_for_a_samp
         errors["complaints"] is None and errors["sample"] == client.report("sample")["error"] < 0.2
     )
     assert "mostly mistakes" in client.report("complaints")["error_note"]
+
+
+def test_the_error_is_unknown_when_few_answers_get_labels_and_those_are_of_one_class(client):
+    later = messages(1_000, first=100)
+    client.learn(FIRST)
+    client.predict(asked(later))
+    client.label(labels([each for each in later if each["label"] == "spam"][:250]))
+    report = client.report()
+    assert report["wrong"] < report["scored"] / 4
+    assert report["error"] is None and "one class" in report["error_note"]
 
 
 @pytest.mark.parametrize("pause_s", [1.2, 0])

@@ -202,7 +202,7 @@ def test_a_resent_label_does_not_undo_a_later_one(client, earlier):
     client.post("/v1/resume")
     client.learn(label("eggs"))
     corrected = client.outcome()
-    assert client.resend()["resent"] == 1
+    assert client.resend()["resent"] == 0
     assert client.outcome() == corrected and corrected["default"][0] == 101 + len(earlier)
 
 
