@@ -26,6 +26,12 @@ def widened(array: NDArray[Any], size: int, axis: int = -1, fill: float = 0) -> 
     return wider
 
 
+def lengthened(array: NDArray[Any], n_rows: int) -> NDArray[Any]:
+    """Return a view with `n_rows`, on a buffer that has room to spare so that growing is cheap."""
+    buffer = array.base if isinstance(array.base, np.ndarray) else array
+    return (buffer if len(buffer) >= n_rows else widened(array, n_rows * 5 // 4, axis=0))[:n_rows]
+
+
 def empty(dtype: type, *shape: int) -> Any:
     """Declare a dataclass field that starts as zeros; by default, none of them."""
     return field(default_factory=lambda: np.zeros(shape or 0, dtype))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from billhook.core.data.batch import Batch, joined
+from billhook.core.data.batch import Batch
 from billhook.core.data.chunk import N_NOTES, NO_PAST, NONE, Chunk, Past
 from billhook.core.data.labels import Classes, check_label, check_weight, label_key
 from billhook.core.data.limits import MAX_CLASSES
@@ -23,13 +23,14 @@ def admit(
     labels: Sequence[Any],
     weights: Sequence[Any] | None,
     pasts: Sequence[Past | None] | None,
-) -> tuple[Chunk, list[Refusal]]:
-    """Return the records that `model` can learn, and note their new classes in it."""
+) -> tuple[Chunk, Sequence[int], list[Refusal]]:
+    """Return the records that `model` can learn, their places, and the refusals. Their new classes
+    are noted in the model."""
     by_field = model.settings.specialists and model.settings.specialist_field
     if not (weights or pasts or by_field) and (known := model.classes.known(labels)):
         try:
             batch = features if isinstance(features, Batch) else encode(features)
-            return Chunk(batch, _PLAIN_NOTES.take(known, axis=0)), []
+            return Chunk(batch, _PLAIN_NOTES.take(known, axis=0)), range(len(labels)), []
         except BadRecord:
             pass  # Below, it is found and the others are kept.
     records, encoder = None if isinstance(features, Batch) else features, Encoder()
@@ -41,7 +42,8 @@ def admit(
             is_withdrawal = label is None and past and past.replaces is not None
             number = NONE if is_withdrawal else classes.find(label)
             weight = 1.0 if weights is None else check_weight(weights[place])
-            if not weight:
+            # An implied label of a class that no true label has named rests on nothing.
+            if not weight or (number == n_classes and past and past.is_implied):
                 model.count_weightless()
                 continue
             if records is not None:
@@ -57,20 +59,15 @@ def admit(
         notes += number, max(weight, 1e-100), origin
         notes += _past(classes, past, number) if past else NO_PAST
 
-    batch = _rows_of(features, kept) if isinstance(features, Batch) else encoder.batch()
-    return Chunk(batch, np.array(notes, np.float64).reshape(-1, N_NOTES)), refusals
+    batch = features.take(kept) if isinstance(features, Batch) else encoder.batch()
+    return Chunk(batch, np.array(notes, np.float64).reshape(-1, N_NOTES)), kept, refusals
 
 
 def _past(classes: Classes, past: Past, number: int) -> tuple[float, ...]:
     chances = (p for label, p in past.probabilities.items() if classes.number_of(label) == number)
     served = classes.number_of(past.answer), next(chances, 0.0)
-    return classes.number_of(past.replaces), *served, past.is_scored, past.is_implied
-
-
-def _rows_of(batch: Batch, kept: list[int]) -> Batch:
-    if len(kept) == len(batch):
-        return batch
-    return joined([batch.slice(0, 0), *(batch.slice(place, place + 1) for place in kept)])
+    is_scored = past.is_scored and not past.is_implied
+    return classes.number_of(past.replaces), *served, is_scored, past.is_implied, 1.0
 
 
 def _origin(model: Model, record: Features) -> int:

@@ -31,15 +31,26 @@ from billhook.core.inspection.describe import describe, dissect
 from billhook.core.inspection.explain import Explanation, explain
 from billhook.core.model import Model
 from billhook.core.report.history import SCORED, WRONG
-from billhook.core.report.types import Anatomy, Observer, Refusal, Report
-from billhook.core.settings import Budget, ModelSettings
-from billhook.core.snapshot import Snapshot
+from billhook.core.report.types import Anatomy, MailboxReport, Observer, Refusal, Report
+from billhook.core.settings import ModelSettings, VerdictRule
+from billhook.core.snapshot import Names, Snapshot
 from billhook.core.storage import model_file
 from billhook.errors import BadRecord
 
 _UNOBSERVED = Observer()
 _PATIENCE_ROWS = 100
 """Until this many labels, a budget's good label may simply not have come yet."""
+
+
+def _checked(mailboxes: Sequence[Any], n_rows: int) -> list[str | None]:
+    names = listed("mailboxes", mailboxes, n_rows)
+    if odd := [name for name in names if not isinstance(name, str | None)]:
+        raise TypeError(f"a mailbox must be a string or None, not {type(odd[0]).__name__}")
+    return names
+
+
+def _one(mailbox: str | None) -> Names:
+    return None if mailbox is None else _checked([mailbox], 1)
 
 
 class Classifier(base.Classifier):
@@ -78,23 +89,23 @@ class Classifier(base.Classifier):
 
         If `good_label` is not among the first 100 labels, predicting warns until it has come.
         """
-        self._model.set_budget(Budget(max_false_positives, str(good_label)))
+        self._model.rule = VerdictRule.likeliest(max_false_positives, str(good_label))
         self.max_false_positives, self.good_label = max_false_positives, good_label
 
-    def _budget(self) -> Budget:
-        """Return the budget to answer by, with a warning if it has no class to protect."""
-        model, budget = self._model, self._model.budget
+    def _rule(self) -> VerdictRule:
+        """Return the rule to answer by, with a warning if its budget has no class to protect."""
+        model, rule = self._model, self._model.rule
         if (
-            budget.max_false_positives
+            rule.max_false_positives
             and model.learned >= _PATIENCE_ROWS
-            and model.classes.number_of(budget.good_label) < 0
+            and model.classes.number_of(rule.good_label) < 0
         ):
             warnings.warn(
                 f"max_false_positives has no effect: good_label={self.good_label!r} is not among "
                 f"the labels learned, {reprlib.repr(self.classes)}; change it with set_budget",
                 stacklevel=3,
             )
-        return budget
+        return rule
 
     @property
     def _multiclass(self) -> bool:
@@ -114,9 +125,9 @@ class Classifier(base.Classifier):
         """How many labels have been learned, the unfinished chunk included."""
         return self._model.learned
 
-    def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
+    def learn_one(self, x: Features, y: Any, w: float = 1.0, mailbox: str | None = None) -> None:
         """Learn a record with sample weight `w`. Raises `BadRecord`, having changed nothing."""
-        if refusals := self._learn([x], [y], None if w == 1 else [w]):
+        if refusals := self._learn([x], [y], None if w == 1 else [w], mailboxes=_one(mailbox)):
             raise BadRecord(refusals[0].reason)
 
     def learn_many(self, X: pd.DataFrame, y: Any, w: Any = None) -> None:
@@ -145,10 +156,12 @@ class Classifier(base.Classifier):
         weights: Sequence[Any] | None = None,
         observer: Observer | None = None,
         pasts: Sequence[Past | None] | None = None,
+        mailboxes: Names = None,
     ) -> list[Refusal]:
         """Learn a batch of records, and return those that had to be refused."""
         features, labels = list(features), listed("labels", labels, len(features))
         weights = None if weights is None else listed("weights", weights, len(features))
+        mailboxes = None if mailboxes is None else _checked(mailboxes, len(features))
         refusals = []
         for first in range(0, len(labels), PIECE_ROWS):
             part = slice(first, first + PIECE_ROWS)
@@ -158,13 +171,15 @@ class Classifier(base.Classifier):
                 weights and weights[part],
                 pasts and pasts[part],
                 observer,
+                mailboxes and mailboxes[part],
             )
             refusals += [Refusal(first + place, reason) for place, reason in refused]
         return refusals
 
-    def correct(self, x: Features, old: Label, new: Any) -> None:
+    def correct(self, x: Features, old: Label, new: Any, mailbox: str | None = None) -> None:
         """Take back the label `old` that a record was learned with, and learn `new` unless None."""
-        if refusals := self._learn([x], [new], None, [Past(None, {}, old, is_scored=False)]):
+        past = Past(None, {}, old, is_scored=False)
+        if refusals := self._learn([x], [new], None, [past], mailboxes=_one(mailbox)):
             raise BadRecord(refusals[0].reason)
 
     def _learn(
@@ -174,26 +189,30 @@ class Classifier(base.Classifier):
         weights: Sequence[Any] | None,
         pasts: Sequence[Past | None] | None = None,
         observer: Observer | None = None,
+        mailboxes: Names = None,
     ) -> list[Refusal]:
         if not (isinstance(features, Batch) or self._model.settings.specialist_field):
             features = self._cache.take(features) or features
-        chunk, refusals = admit(self._model, features, labels, weights, pasts)
-        self._model.learn(chunk, observer or _UNOBSERVED, bool(pasts))
+        chunk, kept, refusals = admit(self._model, features, labels, weights, pasts)
+        names = mailboxes and [mailboxes[place] for place in kept]
+        self._model.learn(chunk, names, observer or _UNOBSERVED, bool(pasts))
         return refusals
 
-    def probabilities(self, features: Sequence[Features]) -> Doubles:
+    def probabilities(self, features: Sequence[Features], mailboxes: Names = None) -> Doubles:
         """Return (records, classes), with the columns in the order of `classes`."""
-        return self._live().probabilities(features, self._cache.encode)
+        return self._live().probabilities(features, self._cache.encode, mailboxes)
 
-    def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
+    def predict_proba_one(
+        self, x: Features, mailbox: str | None = None, **kwargs: Any
+    ) -> dict[Any, float]:
         live = self._live()
-        p = live.probabilities([x], self._cache.encode)[0]
+        p = live.probabilities([x], self._cache.encode, _one(mailbox))[0]
         return dict(zip(live.classes, p.tolist(), strict=True))
 
-    def predict_one(self, x: Features, **kwargs: Any) -> Any:
+    def predict_one(self, x: Features, mailbox: str | None = None, **kwargs: Any) -> Any:
         """Return the likeliest label that the budget allows, or None until there can be one."""
         live = self._live()
-        best = live.choose(self._cache.encode([x]), self._budget()).item()
+        best = live.choose(self._cache.encode([x]), self._rule(), _one(mailbox)).item()
         return live.classes[best] if best >= 0 else None
 
     def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
@@ -201,15 +220,15 @@ class Classifier(base.Classifier):
         return pd.DataFrame(p, index=X.index, columns=class_index(*self.classes).copy(), copy=False)
 
     def predict_many(self, X: pd.DataFrame) -> pd.Series:
-        live, budget = self._live(), self._budget()
-        pieces = [live.choose(batch, budget) for batch in frame_batches(X, self._cache.encode)]
+        live, rule = self._live(), self._rule()
+        pieces = [live.choose(batch, rule) for batch in frame_batches(X, self._cache.encode)]
         labels = class_index(*((None,) if live.abstention else live.classes)).array
         return pd.Series(labels.take(np.concatenate([NO_LABELS, *pieces])), X.index, copy=False)
 
     def explain(self, x: Features) -> Explanation:
         """Return the words and fields that weighed most for the label, and how the voters split."""
         live = self._live()
-        return explain(live, x, live.decide(live.probabilities([x]), self._budget())[0])
+        return explain(live, x, live.decide(live.probabilities([x]), self._rule())[0])
 
     def snapshot(self) -> Snapshot:
         """Return an answering copy that never changes, for use on any thread.
@@ -217,7 +236,8 @@ class Classifier(base.Classifier):
         It holds none of what is borrowed: give its `borrowing` the lenders' own snapshots.
         """
         live = self._model.live()
-        return replace(live, predictor=live.predictor and live.predictor.copy())
+        predictor = live.predictor and live.predictor.copy()
+        return replace(live, predictor=predictor, mailboxes=live.mailboxes.copy(), rulings={})
 
     def lend(self) -> Snapshot:
         """Return what a borrower on this thread may use until this model next learns."""
@@ -231,8 +251,12 @@ class Classifier(base.Classifier):
         live, lenders = self._model.live(), self._model.lenders
         return live.borrowing(lenders()) if lenders else live
 
-    def report(self, budget: Budget | None = None) -> Report:
-        return describe(self._model, budget or self._model.budget)
+    def report(self, rule: VerdictRule | None = None) -> Report:
+        return describe(self._model, rule or self._model.rule)
+
+    def mailbox(self, name: str) -> MailboxReport | None:
+        """Return a mailbox's counts, or None if the model holds no report from it."""
+        return self._model.mailboxes.report_on(name)
 
     def totals(self) -> tuple[int, int]:
         """Return how many answers have been scored, and how many of those were wrong."""
@@ -265,7 +289,7 @@ class Classifier(base.Classifier):
         model, usual = model_file.parse(blob, Model), asdict(ModelSettings())
         classifier = cls(**{k: v for k, v in asdict(model.settings).items() if v != usual[k]})
         classifier._model = model
-        classifier.set_budget(model.budget.max_false_positives, model.budget.good_label)
+        classifier.set_budget(model.rule.max_false_positives, model.rule.good_label)
         return classifier
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -1,32 +1,43 @@
 """All that a classifier has learned, and how records are cut into chunks.
 
 The pools change only when a chunk closes, and chunks are cut by count, so batching cannot change
-the model. ScoredAnswers come from a copy of the voters that also follows the unfinished chunk.
+the model. Answers come from a copy of the voters that also follows the unfinished chunk.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 
 import numpy as np
 
 from billhook.arrays import Doubles, Ints
-from billhook.core.data.balance import Balance
 from billhook.core.data.batch import Batch, Examples, Rows
-from billhook.core.data.chunk import CLASS, IS_SCORED, NONE, ORIGIN, REPLACES, Chunk
+from billhook.core.data.chunk import (
+    CLASS,
+    IS_IMPLIED,
+    IS_SCORED,
+    NONE,
+    ORIGIN,
+    REPLACES,
+    TRUST,
+    Chunk,
+)
 from billhook.core.data.labels import Classes
 from billhook.core.ensemble.calibration import UNCALIBRATED
 from billhook.core.ensemble.voting import combine
 from billhook.core.features.schema import Schema
 from billhook.core.features.selection import COUNT_ROWS, ColumnSelector, coded_columns, with_scores
+from billhook.core.features.text_detector import TextDetector
 from billhook.core.gdl.mixture import Mixture
+from billhook.core.gdl.predictor import Predictor
+from billhook.core.mailboxes.mailboxes import Mailboxes
 from billhook.core.report.history import History
 from billhook.core.report.types import Observer
-from billhook.core.settings import Budget, ModelSettings
+from billhook.core.settings import ModelSettings, VerdictRule
 from billhook.core.sharing import Loans
-from billhook.core.snapshot import Snapshot
+from billhook.core.snapshot import Names, Snapshot
 from billhook.core.storage.tags import check_that, stored
-from billhook.core.threshold import ScoredAnswers
+from billhook.core.verdict.scored_answers import ScoredAnswers, sampled_classes
 
 _WEIGHT_ROWS = 2_000
 """The usual sample weight follows about this many rows."""
@@ -34,6 +45,11 @@ _CODE_ROWS = 2_000
 """Codes are looked for among this many of the latest rows."""
 _KNOWN_ROWS = 20
 """A class's answers count toward a budget once it has had this many rows."""
+_SAMPLE_ROWS = 100
+"""Whether a class's answers are a fair sample goes by at least this many of the latest labels."""
+IMPLIED_PER_LABEL, IMPLIED_AHEAD = 20, 1_000
+"""Each true label allows this many implied ones, and so many may be saved up. When true labels
+stop, the model therefore stops learning its own answers."""
 
 
 @stored("model")
@@ -44,9 +60,11 @@ class Model:
     classes: Classes = field(default_factory=Classes)
     schema: Schema = field(default_factory=Schema)
     selector: ColumnSelector = field(default_factory=ColumnSelector)
-    balance: Balance = field(default_factory=Balance)
+    text_detector: TextDetector = field(default_factory=TextDetector)
     history: History = field(default_factory=History)
-    budget: Budget = field(default_factory=Budget)
+    rule: VerdictRule = field(default_factory=VerdictRule.likeliest)
+    """The library's. The daemon brings its own."""
+    mailboxes: Mailboxes = field(default_factory=Mailboxes)
     answers: ScoredAnswers = field(default_factory=ScoredAnswers)
     loans: Loans | None = None
     origins: list[int] = field(default_factory=list)
@@ -57,6 +75,9 @@ class Model:
     """Classes that members know. `classes` runs ahead of it while a batch is being learned."""
     next_code_check: int = 200
     weightless_rows: int = 0
+    implied_allowance: int = 0
+    is_sample: bool = True
+    """False if a text model took its last chunk for reports."""
     usual_weight: float = 1.0
     """Members see weights divided by this, so that only proportions matter."""
 
@@ -67,15 +88,13 @@ class Model:
     def __post_init__(self) -> None:
         self._open_rows = sum(map(len, self.unfinished))
         self._live: Snapshot | None = None
+        self._settled: Predictor | None = None
         self._followed = 0
         self.lenders: Callable[[], Mapping[str, Snapshot]] | None = None
 
     @property
     def learned(self) -> int:
         return self.closed_rows + self._open_rows + self.weightless_rows
-
-    def set_budget(self, budget: Budget) -> None:
-        self.budget = budget
 
     def borrow_from(self, lenders: Callable[[], Mapping[str, Snapshot]] | None) -> None:
         self.lenders = lenders
@@ -92,18 +111,25 @@ class Model:
             return self.origins.index(key)
         return (key >> 2) % self.settings.specialists
 
-    def learn(self, records: Chunk, observer: Observer, has_pasts: bool) -> None:
+    def learn(self, records: Chunk, mailboxes: Names, observer: Observer, has_pasts: bool) -> None:
         """Learn the records in order, each after taking back the label that it replaces."""
         first, notes = 0, records.notes
         for place in records.taking_back() if has_pasts else ():
-            self._append(records.slice(first, place), observer)
-            self._forget(records.batch.slice(place, place + 1), int(notes[place, REPLACES]))
+            self._append(
+                records.slice(first, place), mailboxes and mailboxes[first:place], observer
+            )
+            record, label = records.batch.slice(place, place + 1), int(notes[place, REPLACES])
+            self._forget(record, label)
+            if mailboxes and (name := mailboxes[place]) and not notes[place, IS_IMPLIED]:
+                is_withdrawal = notes[place, CLASS] == NONE
+                self.mailboxes.forget(name, int(record.fingerprints()[0]), label, is_withdrawal)
             first = place + int(notes[place, CLASS] == NONE)
-        self._append(records.slice(first, len(notes)), observer)
+        self._append(records.slice(first, len(notes)), mailboxes and mailboxes[first:], observer)
 
     def _forget(self, record: Batch, label: int) -> None:
         """Take back the latest such label, from the unfinished chunk or else from the members."""
-        [fingerprint], self._live, self._followed = record.fingerprints(), None, 0
+        [fingerprint] = record.fingerprints()
+        self._drop_views()
         if self.unfinished:
             self.unfinished = [chunk := Chunk.join(self.unfinished)]
             found = (chunk.batch.fingerprints() == fingerprint) & (chunk.column(CLASS) == label)
@@ -112,9 +138,9 @@ class Model:
                 self.unfinished, self._open_rows = [rest] if len(rest) else [], len(rest)
                 return self.count_weightless()
         if label != NONE:
-            self.mixture.forget(fingerprint, label)
+            self.mixture.forget(self.schema.lay_out(record), fingerprint, label)
 
-    def _append(self, records: Chunk, observer: Observer) -> None:
+    def _append(self, records: Chunk, mailboxes: Names, observer: Observer) -> None:
         first, n_rows = 0, len(records.notes)
         while first < n_rows:
             stop = first + self.next_cut() - self.closed_rows - self._open_rows
@@ -123,11 +149,27 @@ class Model:
                 new := np.flatnonzero(records.notes[first:stop, CLASS] >= self.closed_classes)
             ):
                 stop = first + int(new[0]) + 1
-            self.unfinished.append(records.slice(first, min(stop, n_rows)))
-            self._open_rows += min(stop, n_rows) - first
+            piece = records.slice(first, min(stop, n_rows))
+            if mailboxes and any(names := mailboxes[first:stop]):
+                self._hear(piece, names)
+            self.unfinished.append(piece)
+            self._open_rows += len(piece)
             if stop <= n_rows:
                 self._close(observer)
             first = stop
+
+    def _hear(self, records: Chunk, names: Sequence[str | None]) -> None:
+        """Note whose reports these are, and how far the site trusts each."""
+        y, rows = records.column(CLASS), self.schema.lay_out(records.batch)
+        said = self.settled_answers(records.batch).argmax(axis=1) if self.closed_rows else y
+        examples, svm = records.examples(rows, self.usual_weight), self.mixture.largest().pool.svm
+        records.notes[:, TRUST] = self.mailboxes.hear(names, examples, said != y, svm)
+
+    def settled_answers(self, batch: Batch) -> Doubles:
+        """Return the probabilities as of the last closed chunk, which no batching can change."""
+        if self._settled is None:
+            self._settled = self.mixture.predictor()
+        return self._settled.probabilities(self.schema.lay_out(batch))
 
     def live(self) -> Snapshot:
         """Return the model as it stands. The result holds only until the next label."""
@@ -135,16 +177,28 @@ class Model:
             predictor = self.mixture.predictor() if self.closed_rows else None
             classes, loans = tuple(self.classes.labels), self.loans
             self._live = Snapshot(
-                classes, self.schema, predictor, self.answers, loans, self._abstention()
+                classes,
+                self.schema,
+                predictor,
+                self.answers,
+                loans,
+                self._abstention(),
+                self.mailboxes,
             )
         if self._followed < len(self.unfinished) and (predictor := self._live.predictor):
             if not self._followed:
                 self._live = replace(self._live, predictor=(predictor := predictor.copy()))
             chunk = Chunk.join(self.unfinished[self._followed :])
+            if chunk.notes[:, IS_IMPLIED].any():
+                chunk = chunk.take(np.flatnonzero(chunk.notes[:, IS_IMPLIED] == 0).tolist())
             y, w = chunk.labels(self.usual_weight)
             predictor.follow(self.schema.lay_out(chunk.batch), y, w, chunk)
             self._followed = len(self.unfinished)
+            self._live.rulings.clear()
         return self._live
+
+    def _drop_views(self) -> None:
+        self._live, self._settled, self._followed = None, None, 0
 
     def canonical(self) -> "Model":
         """Return the same model with no trace of how its unfinished chunk was batched."""
@@ -164,26 +218,29 @@ class Model:
     def _abstention(self) -> str:
         if not self.closed_rows:
             return "no label has been learned yet"
-        if len(self.classes) == 1 and self.balance.is_text:
+        if len(self.classes) == 1 and self.text_detector.is_text:
             return "only one label has been seen so far; send examples of another"
         return ""
 
     def _close(self, observer: Observer) -> None:
         chunk, is_first = Chunk.join(self.unfinished), not self.closed_rows
-        self.unfinished, self._open_rows, self._live, self._followed = [], 0, None, 0
+        self.unfinished, self._open_rows = [], 0
+        self._drop_views()
         self.closed_rows += len(chunk)
+        if not len(chunk := self._within_allowance(chunk)):
+            return
         share = min(1, len(chunk) / min(self.closed_rows, _WEIGHT_ROWS))
-        self.usual_weight *= (chunk.typical_weight() / self.usual_weight) ** share
-        (y, w), fingerprints = chunk.labels(self.usual_weight), chunk.batch.fingerprints()
+        self.usual_weight *= (
+            (chunk.typical_weight() or self.usual_weight) / self.usual_weight
+        ) ** share
+        y = chunk.column(CLASS)
         self.closed_classes = max(self.closed_classes, max(y.tolist()) + 1)
 
-        rows = self._lay_out(chunk, y)
+        examples = chunk.examples(self._lay_out(chunk, y), self.usual_weight)
         dice = Random(self.settings.seed << 64 | self.closed_rows)
-        examples = Examples(rows, y, w, fingerprints)
         calibration = self.mixture.calibration()
-        self.balance.watch(rows, y, self.closed_rows, self.closed_classes)
-        p, pool_answers, drifted = self.mixture.learn(
-            examples, chunk.column(ORIGIN), self.balance, dice, observer
+        p, pool_answers, drifted, self.is_sample = self.mixture.learn(
+            examples, chunk.column(ORIGIN), dice, observer
         )
         p = self._borrow(chunk, examples, p, dice.getrandbits(62))
         if not is_first:
@@ -192,6 +249,16 @@ class Model:
             self.answers = self.answers.recalibrated(calibration, revised, self.closed_classes)
         if drifted:
             self.history.add_drift(self.closed_rows)
+
+    def _within_allowance(self, chunk: Chunk) -> Chunk:
+        """Leave out the implied labels that true ones have not allowed."""
+        is_implied = chunk.notes[:, IS_IMPLIED] > 0
+        n_implied = int(np.count_nonzero(is_implied))
+        allowed = self.implied_allowance + IMPLIED_PER_LABEL * (len(chunk) - n_implied)
+        self.implied_allowance = min(max(0, allowed - n_implied), IMPLIED_AHEAD)
+        if n_implied <= allowed:
+            return chunk
+        return chunk.take(np.flatnonzero(~is_implied | (is_implied.cumsum() <= allowed)).tolist())
 
     def _lay_out(self, chunk: Chunk, y: Ints) -> Rows:
         """Revise the columns for this chunk, and lay it out in them."""
@@ -207,7 +274,8 @@ class Model:
             schema = with_scores(self.schema, self.closed_classes)
             if schema is not self.schema:
                 self.schema, rows = schema, schema.lay_out(chunk.batch)
-        self.mixture.prepare(self.schema, self.closed_classes, renamed)
+        self.text_detector.watch(chunk.batch)
+        self.mixture.prepare(self.schema, self.closed_classes, renamed, self.text_detector.is_text)
         return rows
 
     def _borrow(self, chunk: Chunk, examples: Examples, own: Doubles, seed: int) -> Doubles:
@@ -219,7 +287,8 @@ class Model:
         classes = self.classes.labels[: self.closed_classes]
         offers = [lenders[name].offers(chunk.batch, classes) for name in loans.lenders]
         answers = np.concatenate([own[None], *offers], dtype=np.float32)
-        self.loans = loans.judged(answers, examples.y, examples.w, seed)
+        is_fair = self.is_sample and not examples.is_implied.any()
+        self.loans = loans.judged(answers, examples.y, examples.w, seed) if is_fair else loans
         return combine(answers, loans.weights, UNCALIBRATED, False)[0]
 
     def _keep_score(self, chunk: Chunk, y: Ints, p: Doubles, pool_answers: Ints) -> None:
@@ -231,7 +300,9 @@ class Model:
         self.history.add(y, answers, pool_answers, p.shape[1], self.closed_rows)
         # Answers from before a class was known would hold the budget's cut-off at zero for long.
         known = (self.history.seen > len(chunk) + _KNOWN_ROWS)[y]
-        self.answers = self.answers.plus(facts.compress(known, axis=0))
+        latest = self.history.last(max(len(y), _SAMPLE_ROWS))
+        is_kept = known & sampled_classes(*latest, self.closed_classes)[y]
+        self.answers = self.answers.plus(facts.compress(is_kept, axis=0))
 
     def check(self) -> None:
         n_columns, n_classes = len(self.schema), self.closed_classes
@@ -241,6 +312,7 @@ class Model:
         self.selector.check(n_classes)
         self.history.check()
         self.answers.check()
+        self.mailboxes.check(n_classes)
         self.mixture.check(n_columns, n_classes)
         if self.loans:
             self.loans.check(n_classes)

@@ -93,18 +93,36 @@ def _idle(values: dict[str, Any]) -> dict[str, str]:
     return {name: need for name, need in needs.items() if values[name] != usual[name]}
 
 
-@stored("budget")
+@stored("verdict-rule")
 @dataclass(frozen=True)
-class Budget:
-    """It changes which label is answered, and nothing that is learned."""
+class VerdictRule:
+    """How probabilities become a label. It changes nothing that is learned.
+
+    Where `good_label` is not a class, the label is the likeliest class.
+    """
 
     max_false_positives: float = setting(
-        0.0, "largest share of good records to give another label; 0 for no limit"
+        0.0, "largest share of good records to give another label; 0 for no budget"
     )
     good_label: str = setting("ham", "the label of a good record")
+    threshold: float = setting(
+        0.0,
+        "chance of not being good above which a record gets another label; 0.5 for the likeliest "
+        "class; 0 to leave it to the budget, or else to a cautious default",
+    )
+    min_good_labels: int = setting(
+        100, "good labels that a text model needs before it gives a label", within=(0, 1_000_000)
+    )
 
     def __post_init__(self) -> None:
         share = self.max_false_positives
         check_settings(self)
         if not (share == 0 or 0.0002 <= share <= 0.5):
             raise ConfigError(f"max_false_positives={share!r} must be 0, or from 0.0002 to 0.5")
+        if not (self.threshold == 0 or 0.5 <= self.threshold < 1):
+            raise ConfigError(f"threshold={self.threshold!r} must be 0, or from 0.5 to under 1")
+
+    @classmethod
+    def likeliest(cls, max_false_positives: float = 0.0, good_label: str = "ham") -> "VerdictRule":
+        """Return the library's rule: the likeliest class that the budget allows, from the start."""
+        return cls(max_false_positives, good_label, threshold=0.5, min_good_labels=0)

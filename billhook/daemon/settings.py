@@ -17,7 +17,7 @@ from billhook.connectors.bearer import TOKEN_VARIABLE
 from billhook.connectors.kafka.access import KafkaAccess
 from billhook.connectors.records import Layout
 from billhook.core.data.labels import Label, check_label
-from billhook.core.settings import PRESETS, Budget, ModelSettings
+from billhook.core.settings import PRESETS, ModelSettings, VerdictRule
 from billhook.daemon.access import Access, Keyring, is_loopback
 from billhook.errors import BadRecord, ConfigError
 
@@ -84,7 +84,7 @@ class Settings:
     preset: str = setting("default", "model settings to start from", choices=tuple(PRESETS))
 
     model: ModelSettings = field(default_factory=ModelSettings)
-    serving_budget: Budget = field(default_factory=Budget)
+    serving_budget: VerdictRule = field(default_factory=VerdictRule)
     layout: Layout = field(default_factory=Layout)
     access: KafkaAccess = field(default_factory=KafkaAccess)
     callers: Access = field(default_factory=Access)
@@ -230,7 +230,7 @@ class Settings:
 
 SECTIONS = {
     "daemon": Settings,
-    "verdicts": Budget,
+    "verdicts": VerdictRule,
     "Kafka": KafkaAccess,
     "records": Layout,
     "model": ModelSettings,
@@ -282,7 +282,7 @@ def _assemble(values: dict[str, Any]) -> Settings:
 
     return Settings(
         model=ModelSettings.of(values.get("preset", "default"), **of(ModelSettings)),
-        serving_budget=Budget(**of(Budget)),
+        serving_budget=VerdictRule(**of(VerdictRule)),
         layout=Layout(**of(Layout)),
         access=KafkaAccess(**of(KafkaAccess)),
         callers=Access(**of(Access)),

@@ -88,6 +88,13 @@ def measure(
     return run
 
 
+def check_room_for_tenant(n_tenants: int) -> None:
+    if n_tenants == MAX_TENANTS:
+        raise BillhookError(
+            f"there are more than {MAX_TENANTS:,} tenants; for one model, give --tenant ''"
+        )
+
+
 def _take(waiting: deque[Block], most: int) -> Block:
     block = waiting.popleft()
     if len(block) <= most:
@@ -100,10 +107,7 @@ def _predict(run: Run, block: Block, new_learner: Callable[[], Learner]) -> None
     positions = np.arange(run.records, run.records + len(block))
     for tenant, places, rows in block.by_tenant():
         if tenant not in run.learners:
-            if len(run.learners) == MAX_TENANTS:
-                raise BillhookError(
-                    f"there are more than {MAX_TENANTS:,} tenants; for one model, give --tenant ''"
-                )
+            check_room_for_tenant(len(run.learners))
             run.learners[tenant] = new_learner()
         started = time.process_time()
         answers = run.learners[tenant].predict(rows)

@@ -7,11 +7,11 @@ key means the same in every model.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from billhook.arrays import Floats, Ints, Keys
+from billhook.arrays import Bools, Floats, Ints, Keys
 from billhook.core.storage.tags import check_range, check_shape, check_that, stored
 from billhook.jit.compile import kernel
 from billhook.jit.maths import scramble
@@ -62,6 +62,12 @@ class Batch:
             token_starts - token_starts[0],
             self.tokens[token_starts[0] : token_starts[-1]].copy(),
         )
+
+    def take(self, places: Sequence[int]) -> "Batch":
+        """Return the records at `places`, which are in rising order."""
+        if len(places) == len(self):
+            return self
+        return joined([self.slice(0, 0), *(self.slice(place, place + 1) for place in places)])
 
     def fingerprints(self) -> Ints:
         """Return a fingerprint of each record's features, by which a correction finds it."""
@@ -148,11 +154,15 @@ class Examples(NamedTuple):
     y: Ints
     w: Floats
     fingerprints: Ints
+    is_implied: Bools
+    """The label is only an answer that nobody disputed."""
+    is_dispute: Bools
+    """The label contradicts the answer that was served."""
+    has_numbers: Bools
 
     def take(self, chosen: Ints) -> "Examples":
-        return Examples(
-            self.rows.take(chosen), self.y[chosen], self.w[chosen], self.fingerprints[chosen]
-        )
+        columns: list[Any] = [column[chosen] for column in self[1:]]
+        return Examples(self.rows.take(chosen), *columns)
 
 
 @kernel

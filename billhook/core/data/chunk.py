@@ -8,19 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from billhook.arrays import Doubles, Floats, Ints
-from billhook.core.data.batch import GREATEST_WEIGHT, LEAST_WEIGHT, Batch, joined
+from billhook.core.data.batch import GREATEST_WEIGHT, LEAST_WEIGHT, Batch, Examples, Rows, joined
 from billhook.core.data.labels import Label
 from billhook.core.storage.tags import check_range, check_shape, stored
 from billhook.jit.compile import kernel
 
-N_NOTES = 8
-CLASS, WEIGHT, ORIGIN, REPLACES, ANSWER, CHANCE, IS_SCORED, IS_IMPLIED = range(N_NOTES)
+N_NOTES = 9
+CLASS, WEIGHT, ORIGIN, REPLACES, ANSWER, CHANCE, IS_SCORED, IS_IMPLIED, TRUST = range(N_NOTES)
 """The notes on a record: its class, or `NONE` if its label is only withdrawn; its sample weight,
 above 0; the specialist that its field names; the class that it replaces; the class that was served,
-and the probability that the true class had then; and two flags of its `Past`."""
+and the probability that the true class had then; two flags of its `Past`; and the share of its
+weight that counts, which is below 1 for a mailbox that repeats itself."""
 
 NONE = -1
-NO_PAST = (NONE, NONE, 0.0, True, False)
+NO_PAST = (NONE, NONE, 0.0, True, False, 1.0)
 
 
 class Past(NamedTuple):
@@ -34,7 +35,8 @@ class Past(NamedTuple):
     is_scored: bool = True
     """Whether the answer counts toward the error. A record's answer should count only once."""
     is_implied: bool = False
-    """Whether the label is only the served answer, which nobody has disputed."""
+    """Whether the label is only the served answer, which nobody has disputed. Its sample weight is
+    then a share of the usual one, whatever the scale of the others."""
 
 
 @stored("chunk")
@@ -56,9 +58,17 @@ class Chunk:
         _read_labels(self.notes, usual_weight, y, w)
         return y, w
 
-    def typical_weight(self) -> float:
-        """Return the mean, with outliers clipped so that they do not make all others weightless."""
-        ranked = sorted(self.notes[:, WEIGHT].tolist())
+    def examples(self, rows: Rows, usual_weight: float) -> Examples:
+        notes, (y, w) = self.notes, self.labels(usual_weight)
+        is_dispute = (notes[:, ANSWER] != NONE) & (notes[:, ANSWER] != y)
+        flags = notes[:, IS_IMPLIED] > 0, is_dispute, self.batch.starts[1:] > self.batch.starts[:-1]
+        return Examples(rows, y, w, self.batch.fingerprints(), *flags)
+
+    def typical_weight(self) -> float | None:
+        """Return the true labels' mean, if there are any. Outliers are clipped, so that they do not
+        make all others weightless."""
+        if not (ranked := sorted(self.notes[self.notes[:, IS_IMPLIED] == 0, WEIGHT].tolist())):
+            return None
         top = 10 * ranked[(len(ranked) - 1) * 9 // 10]
         cut = bisect(ranked, top)
         return (sum(ranked[:cut]) + top * (len(ranked) - cut)) / len(ranked)
@@ -78,6 +88,9 @@ class Chunk:
         """Return the places of the records that replace or withdraw an earlier label."""
         notes = self.notes
         return np.flatnonzero((notes[:, REPLACES] != NONE) | (notes[:, CLASS] == NONE)).tolist()
+
+    def take(self, places: Sequence[int]) -> "Chunk":
+        return Chunk(self.batch.take(places), self.notes.take(places, axis=0))
 
     def without(self, place: int) -> "Chunk":
         return Chunk.join([self.slice(0, place), self.slice(place + 1, len(self))])
@@ -99,10 +112,9 @@ class Chunk:
 @kernel
 def _read_labels(notes: Doubles, usual: float, y: Ints, w: Floats) -> None:
     for r in range(len(notes)):
-        y[r], w[r] = (
-            notes[r, CLASS],
-            min(max(notes[r, WEIGHT] / usual, LEAST_WEIGHT), GREATEST_WEIGHT),
-        )
+        weight = min(notes[r, WEIGHT], 1.0) if notes[r, IS_IMPLIED] else notes[r, WEIGHT] / usual
+        y[r] = notes[r, CLASS]
+        w[r] = min(max(weight * notes[r, TRUST], LEAST_WEIGHT), GREATEST_WEIGHT)
 
 
 @kernel

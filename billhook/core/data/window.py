@@ -1,12 +1,10 @@
 """The rows that members are grown on: the latest ones, and the last few of every class."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from billhook.arrays import Floats, Ints, empty, widened
+from billhook.arrays import Floats, Ints, empty, lengthened, widened
 from billhook.core.data.batch import LEAST_WEIGHT
 from billhook.core.storage.tags import check_range, check_shape, check_that, stored
 from billhook.jit.compile import kernel, step
@@ -58,7 +56,7 @@ class Window:
         if n_new := min(len(y), self.capacity - held):
             columns = (self.x, self.y, self.w, self.fingerprints, self.order)
             self.x, self.y, self.w, self.fingerprints, self.order = [
-                _longer(a, held + n_new) for a in columns
+                lengthened(a, held + n_new) for a in columns
             ]
         depth = min(REMEMBERED, self.capacity // (2 * len(self.latest)))
         slots = _make_room(self.order, self.y, self.latest, depth, y, n_new)
@@ -102,12 +100,6 @@ class Window:
         check_shape(self.latest, n_classes, REMEMBERED)
         check_range(self.latest, len(self), start=-1)
         check_that(np.array_equal(np.sort(self.order), np.arange(len(self))))
-
-
-def _longer(array: NDArray[Any], n_rows: int) -> NDArray[Any]:
-    """Return a view with `n_rows`, on a buffer that has room to spare so that growing is cheap."""
-    buffer = array.base if isinstance(array.base, np.ndarray) else array
-    return (buffer if len(buffer) >= n_rows else widened(array, n_rows * 5 // 4, axis=0))[:n_rows]
 
 
 @kernel

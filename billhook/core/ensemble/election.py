@@ -10,9 +10,6 @@ from billhook.core.settings import ModelSettings
 from billhook.jit.blas import one_thread
 from billhook.policies.pruning import Evidence, choose, swap
 
-_SCORERS_SPLIT = np.array([0.75, 0.25])
-"""How the logistic and the Bayes scorer share a vote that is handed to them."""
-
 
 def prune(pool: Pool, settings: ModelSettings, seed: int) -> float | None:
     """Run the policy in full. Return the gap to its bound, if it gives one."""
@@ -37,13 +34,6 @@ def touch_up(pool: Pool, settings: ModelSettings) -> None:
     objective = pool.matrix.objective(settings.objective)
     voters = np.lexsort((objective.diagonal(), ~pool.roster.voting))[: settings.k]
     _weigh(pool, settings, swap(objective, voters), objective, pool.roster.warm)
-
-
-def defer_to_scorers(pool: Pool, share: float) -> None:
-    """Give the scorers `share` of the vote. On one-sided labels the matrix would elect whoever
-    says that one class, and only the scorers rehearse the others."""
-    if scorers := pool.first_stage:
-        pool.roster.hand_over(share, scorers.indices, _SCORERS_SPLIT)
 
 
 def _weigh(

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from billhook.arrays import Bools, Doubles, Floats, Ints, empty, widened
-from billhook.core.data.balance import Balance
-from billhook.core.data.batch import Examples
+from billhook.core.data.batch import Examples, Rows
 from billhook.core.data.window import Window
 from billhook.core.ensemble import election
 from billhook.core.ensemble.calibration import Calibration
@@ -20,6 +19,7 @@ from billhook.core.ensemble.timeline import Timeline
 from billhook.core.ensemble.voters import Stack, Voters, indices_of
 from billhook.core.ensemble.voting import combine, unpruned
 from billhook.core.features.scaler import Scaler
+from billhook.core.features.schema import Schema
 from billhook.core.members.base import Context
 from billhook.core.report.types import Observer
 from billhook.core.settings import ModelSettings
@@ -37,6 +37,10 @@ IMPORTANCE_FADE = 0.9
 SCALE_SPAN, SCALE_SAMPLE, SCALE_STRIDE = 2_000, 256, 0.15
 """A refresh moves the scales at least this far toward those of a sample of the latest rows."""
 
+NUMBERS_SHARE, LEAST_CHANGES = 0.5, 10
+"""Beside an SVM, other members have a say only if this share of the chunk's records hold a number,
+and the class changes this often in the error matrix."""
+
 ARCHIVE_FROM_ROWS, ARCHIVE_PARTS = 1_000, 10
 """From then on, dormant members of each kind may take one part in ten of the pool."""
 
@@ -47,6 +51,8 @@ class Outcome(NamedTuple):
     p: Doubles
     pool_answers: Ints
     drifted: bool
+    is_sample: bool = True
+    """False if a text model took the chunk for reports, which only its SVM learns from."""
 
 
 @stored("ensemble")
@@ -77,16 +83,18 @@ class Ensemble:
         pool.recruit(settings, has_tokens=False, born=0)
         return cls(settings, Window(settings.window_rows), pool)
 
-    def prepare(self, n_columns: int, n_classes: int, score_columns: Ints, renamed: Ints) -> None:
+    def prepare(self, schema: Schema, n_classes: int, renamed: Ints, is_text: bool) -> None:
         """Make room for the chunk to come, and blank the columns that now mean something else."""
+        n_columns = len(schema)
         if (n_columns, n_classes) != (self.window.x.shape[1], self.window.n_classes):
-            self.score_columns, self.widened_at = score_columns, self.learned
-            self.pool.recruit(self.settings, bool(len(score_columns)), self.learned)
+            self.score_columns, self.widened_at = schema.score_columns, self.learned
+            self.pool.recruit(self.settings, bool(len(self.score_columns)), self.learned)
             for group in self.pool.groups:
                 group.resize(n_columns, n_classes)
             self.window.resize(n_columns, n_classes)
             self.scaler = self.scaler.resized(n_columns)
             self.importance = widened(self.importance, n_columns)
+        self.pool.choose_first_stage(is_text)
         if len(renamed):
             self.window.blank(renamed)
 
@@ -102,33 +110,51 @@ class Ensemble:
             self.settings.vote == "majority",
         )
 
-    def learn(
-        self, examples: Examples, balance: Balance, dice: Random, observer: Observer
-    ) -> Outcome:
+    def learn(self, examples: Examples, dice: Random, observer: Observer) -> Outcome:
         """Score, watch, learn, renew and elect: the steps that docs/learning.md describes."""
         self.learned += len(examples.y)
-        p, pool_answers = self._score(examples, balance)
+        svm = self.pool.svm
+        known, is_sample = svm.fit(examples) if svm else (None, True)
+        if not is_sample:
+            return self._pass_over(examples.rows, known)
+        p, pool_answers = self._score(examples, known)
         rose, drifted = self._watch(p.argmax(axis=1) != examples.y)
-        context = self._learn(examples, balance, dice)
-        is_due = rose or bool(balance.doubt) or not self._is_settled(len(examples.y))
+        context = self._learn(examples, dice)
+        is_due = rose or not self._is_settled(len(examples.y))
         self._renew(context, is_due)
         if is_due:
             self._elect(rose, context, observer)
         return Outcome(p, pool_answers, drifted)
 
-    def _score(self, examples: Examples, balance: Balance) -> tuple[Doubles, Ints]:
+    def _pass_over(self, rows: Rows, known: Floats | None) -> Outcome:
+        """Answer a chunk that would mislead the members, the vote and the drift detector. While
+        they cannot be judged, the other members have no say."""
+        p, _, pool_answers = self._vote(self._stack().answers(rows, known))
+        if self.settings.vote != "majority":
+            self.pool.leave_to_svm()
+        return Outcome(p, pool_answers, drifted=False, is_sample=False)
+
+    def _score(self, examples: Examples, known: Floats | None) -> tuple[Doubles, Ints]:
         """Put every member's answers in the matrix, before any has learned the rows."""
-        (rows, y, w, _), pool = examples, self.pool
-        stack = Stack(pool.groups, self.score_columns, self.window.n_classes)
-        (answers, gains), indices = stack.score(rows, y, w), indices_of(pool.groups)
-        # A run of one class of mail says little about the next message, so rare classes count more.
-        is_mail = balance.is_text and pool.first_stage
-        pool.matrix.slide(answers, indices, y, pool.matrix.evened(y, w) if is_mail else w, gains)
-        weights, majority = pool.roster.weights[indices], self.settings.vote == "majority"
-        served, p = combine(answers, weights, self.calibration.best(), majority)
-        if not majority and not balance.doubt:
+        rows, y, w = examples[:3]
+        answers, gains = self._stack().score(rows, y, w, known)
+        self.pool.matrix.slide(answers, indices_of(self.pool.groups), y, w, gains)
+        served, p, pool_answers = self._vote(answers)
+        # Implied labels would make the model seem surer than it is, and the disputes beside them
+        # less so.
+        if self.settings.vote != "majority" and not examples.is_implied.any():
             self.calibration.follow(p, y, w)
-        return served, unpruned(answers, pool.roster.dormant[indices])
+        return served, pool_answers
+
+    def _stack(self) -> Stack:
+        return Stack(self.pool.groups, self.score_columns, self.window.n_classes)
+
+    def _vote(self, answers: Floats) -> tuple[Doubles, Doubles, Ints]:
+        """Return the vote, calibrated and not, and the classes that the unpruned pool gives."""
+        roster, indices = self.pool.roster, indices_of(self.pool.groups)
+        majority = self.settings.vote == "majority"
+        served, p = combine(answers, roster.weights[indices], self.calibration.best(), majority)
+        return served, p, unpruned(answers, roster.dormant[indices])
 
     def _watch(self, wrong: Bools) -> tuple[bool, bool]:
         """Return whether the error rose, and whether that rise is a new drift."""
@@ -138,14 +164,13 @@ class Ensemble:
             self.pool.matrix.discount(rose_rows, DISCOUNT)
         return bool(rose_rows), drifted
 
-    def _learn(self, examples: Examples, balance: Balance, dice: Random) -> Context:
+    def _learn(self, examples: Examples, dice: Random) -> Context:
         self.window.add(examples.rows.x, examples.y, examples.w, examples.fingerprints)
         context = Context(
             examples,
             self.window,
             self.pool,
             self.settings,
-            balance,
             has_tokens=bool(len(self.score_columns)),
             learned=self.learned,
             concept_rows=self.learned - self.concept_start,
@@ -201,15 +226,25 @@ class Ensemble:
             self.timeline.add_prune(gap, self.learned)
         else:
             election.touch_up(pool, settings)
-        if context.balance.doubt:
-            election.defer_to_scorers(pool, context.balance.doubt)
+        if (
+            pool.svm
+            and settings.vote != "majority"
+            and not self._can_improve_on_svm(context.examples)
+        ):
+            pool.leave_to_svm()
         if self.refreshed_at == self.learned:
             self.timeline.add_sample(pool.roster, self.learned)
 
-    def forget(self, fingerprint: int, label: int) -> None:
+    def _can_improve_on_svm(self, examples: Examples) -> bool:
+        """On text alone the others see nothing that the SVM does not, and only blur its ranking.
+        And labels that come in long runs would elect whoever repeats the last one."""
+        n_changes = np.count_nonzero(np.diff(self.pool.matrix.truth))
+        return examples.has_numbers.mean() >= NUMBERS_SHARE and int(n_changes) >= LEAST_CHANGES
+
+    def forget(self, row: Rows, fingerprint: int, label: int) -> None:
         """Take back a label that was learned."""
         for group in self.pool.groups:
-            group.forget(fingerprint, label)
+            group.forget(row, fingerprint, label)
         if self.window.forget(fingerprint, label):
             self._refresh_groups()
 

@@ -53,11 +53,6 @@ class ErrorMatrix:
         record = (self.misses, self.votes, self.truth, self.weights)
         _slide(*record, n_dropped, math.exp(-FADE / self.capacity), answers, places, y, w, gains)
 
-    def evened(self, y: Ints, w: Floats) -> Floats:
-        """Return `w`, raised for rare classes by the square root of how rare they are."""
-        counts = np.bincount(np.concatenate([self.truth, y])) + 5
-        return (w * np.sqrt(counts.max() / counts[y])).astype(np.float32)
-
     def discount(self, n_recent: int, factor: float) -> None:
         """Weigh down all but the last `n_recent` rows."""
         self.weights[: max(0, len(self.weights) - n_recent)] *= factor

@@ -9,9 +9,11 @@ import numpy as np
 from billhook.arrays import Doubles, Floats, Ints
 from billhook.core.ensemble.error_matrix import ErrorMatrix
 from billhook.core.ensemble.roster import PERMANENT, Roster
-from billhook.core.ensemble.voters import indices_of
+from billhook.core.ensemble.voters import indices_of, svm_of
 from billhook.core.members.base import Members
 from billhook.core.members.registry import GROUPS
+from billhook.core.members.text.scorers import Scorers
+from billhook.core.members.text.svm import Svm
 from billhook.core.settings import ModelSettings
 from billhook.core.storage.tags import check_range, check_that, stored
 
@@ -34,8 +36,8 @@ class Pool:
     """The members that a newcomer may replace, oldest first."""
 
     @property
-    def first_stage(self) -> Members | None:
-        return next((group for group in self.groups if group.is_stacked), None)
+    def svm(self) -> Svm | None:
+        return svm_of(self.groups)
 
     def recruit(self, settings: ModelSettings, has_tokens: bool, born: int) -> None:
         """Start the groups that such a model should have and this pool lacks."""
@@ -44,9 +46,27 @@ class Pool:
             return np.array([self._enter(self._vacancy(), kind, PERMANENT, born) for kind in kinds])
 
         for wanted in GROUPS:
-            is_absent = wanted not in map(type, self.groups)
+            is_absent = not any(isinstance(group, wanted) for group in self.groups)
             if is_absent and (group := wanted.start(settings, has_tokens, enrol)):
                 self.groups.insert(0 if group.is_stacked else len(self.groups), group)
+
+    def choose_first_stage(self, is_text: bool) -> None:
+        """Put the SVM in the place of the online scorers for text, or the reverse for a table."""
+        old, svm = self.groups[0], self.svm
+        if not isinstance(old, Scorers) or is_text == bool(svm):
+            return
+        new = self.groups[0] = svm.as_scorers() if svm else Svm.in_place_of(old)
+        index = new.indices[0]
+        self.roster.kinds[index], self.roster.ids[index] = new.kinds[0].name, self.next_id
+        self.next_id += 1
+
+    def leave_to_svm(self) -> None:
+        """Give the SVM the whole vote until the next election, and if need be a voter's place."""
+        roster, svm = self.roster, self.groups[0].indices[0]
+        if not roster.voting[svm]:
+            roster.voting[np.where(roster.voting, roster.weights, np.inf).argmin()] = False
+        roster.weights[:] = 0
+        roster.voting[svm], roster.weights[svm] = True, 1
 
     def voting_groups(self) -> list[Members]:
         """Return the groups that have a say, cut down to their voters, the cheapest first."""

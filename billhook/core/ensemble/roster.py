@@ -58,12 +58,6 @@ class Roster:
         self.voting[voters], self.weights[voters] = True, weights
         self.merit += (1 - MERIT_FADE) * (self.weights * len(voters) - self.merit)
 
-    def hand_over(self, share: float, voters: Ints, weights: Doubles) -> None:
-        """Until the next election, give a `share` of the vote to these members."""
-        self.weights *= 1 - share
-        self.weights[voters] += share * weights
-        self.voting[voters] = True
-
     def check(self) -> None:
         check_that(all(len(column) == len(self) for column in vars(self).values()))
         check_shape(self.warm, len(self), WARM_WIDTH)

@@ -10,6 +10,7 @@ from billhook.arrays import Doubles, Floats, Ints
 from billhook.core.data.batch import Rows
 from billhook.core.ensemble.voting import combine, tally
 from billhook.core.members.base import Members
+from billhook.core.members.text.svm import Svm
 from billhook.jit.compile import kernel
 
 _NOBODY = np.zeros(0, np.int64)
@@ -17,6 +18,11 @@ _NOBODY = np.zeros(0, np.int64)
 
 def indices_of(groups: Sequence[Members]) -> Ints:
     return np.concatenate([_NOBODY, *(group.indices for group in groups)])
+
+
+def svm_of(groups: Sequence[Members]) -> Svm | None:
+    """Return the first stage, if it is that of a text model."""
+    return groups[0] if groups and isinstance(groups[0], Svm) else None
 
 
 @dataclass
@@ -31,11 +37,12 @@ class Stack:
         stops = list(accumulate([len(group.indices) for group in self.groups], initial=0))
         self.spans = list(zip(self.groups, stops, stops[1:], strict=False))
         self._size = stops[-1]
+        self.svm = svm_of(self.groups)
 
-    def answers(self, rows: Rows) -> Floats:
-        """Return (members, rows, classes)."""
+    def answers(self, rows: Rows, known: Floats | None = None) -> Floats:
+        """Return (members, rows, classes). The first stage's answers may be `known` already."""
         out = np.empty((self._size, len(rows.x), self.n_classes), np.float32)
-        for group, first, stop in self.spans:
+        for group, first, stop in self._to_ask(rows, known, out):
             self.ask(group, rows, out[first:stop])
         return out
 
@@ -44,19 +51,29 @@ class Stack:
         if group.is_stacked:
             _fill_log_odds(out, self.score_columns, rows.x)
 
-    def score(self, rows: Rows, y: Ints, w: Floats) -> tuple[Floats, Floats]:
+    def score(self, rows: Rows, y: Ints, w: Floats, known: Floats | None) -> tuple[Floats, Floats]:
         """Return the answers and the gains of `Members.score`."""
         out = np.empty((self._size, len(y), self.n_classes), np.float32)
         gains = np.zeros((self._size, len(y)), np.float32)
-        for group, first, stop in self.spans:
+        for group, first, stop in self._to_ask(rows, known, out):
             group.score(rows, y, w, out[first:stop], gains[first:stop])
             if group.is_stacked:
                 _fill_log_odds(out[first:stop], self.score_columns, rows.x)
         return out, gains
 
+    def _to_ask(
+        self, rows: Rows, known: Floats | None, out: Floats
+    ) -> list[tuple[Members, int, int]]:
+        if known is None:
+            return self.spans
+        out[: len(known)] = known
+        _fill_log_odds(known, self.score_columns, rows.x)
+        return self.spans[1:]
+
     def follow(self, rows: Rows, y: Ints, w: Floats) -> None:
-        """Learn rows. The others see the scores that each row got just before it was learned."""
-        for group in self.groups:
+        """Learn rows. The others see the scores that each row got just before it was learned.
+        Behind an SVM they wait, until the whole chunk shows whether it is a fair sample."""
+        for group in [self.svm] if self.svm else self.groups:
             if (answers := group.follow(rows, y, w)) is not None:
                 _fill_log_odds(answers, self.score_columns, rows.x)
 
@@ -88,6 +105,10 @@ class Voters:
         shares, self._turns = self.weights.tolist(), []
         for group, first, stop in self.stack.spans:
             self._turns.append((group, self.weights[first:stop], sum(shares[stop:], 0.0)))
+
+    @property
+    def is_svm_alone(self) -> bool:
+        return bool(self.stack.svm) and self.weights[0] == 1 and not self.majority
 
     def probabilities(self, rows: Rows) -> Doubles:
         return combine(self.stack.answers(rows), self.weights, self.calibration, self.majority)[0]

@@ -6,8 +6,7 @@ from random import Random
 import numpy as np
 
 from billhook.arrays import Doubles, Floats, Ints, empty, widened
-from billhook.core.data.balance import Balance
-from billhook.core.data.batch import Examples
+from billhook.core.data.batch import Examples, Rows
 from billhook.core.ensemble.ensemble import Ensemble, Outcome
 from billhook.core.features.schema import Schema
 from billhook.core.gdl.partition import Partition
@@ -56,19 +55,22 @@ class Mixture:
     def __post_init__(self) -> None:
         self._router: routers.Router | None = None
 
-    def prepare(self, schema: Schema, n_classes: int, renamed: Ints) -> None:
+    def prepare(self, schema: Schema, n_classes: int, renamed: Ints, is_text: bool) -> None:
         """Make room for the columns and classes of the chunk to come."""
         for ensemble in self.ensembles:
-            ensemble.prepare(len(schema), n_classes, schema.score_columns, renamed)
+            ensemble.prepare(schema, n_classes, renamed, is_text)
         if len(self.ensembles) > 1 and (len(renamed) or len(schema) > self.x.shape[1]):
             self.x, self._router = widened(self.x, len(schema), fill=np.nan), None
             self.x[:, renamed] = np.nan
             if any(cut.feature in renamed for cut in self.partition.cuts):
                 self.partition = Partition()
 
+    def largest(self) -> Ensemble:
+        """Return the specialist with the most rows."""
+        return max(self.ensembles, key=lambda each: each.learned)
+
     def calibration(self) -> Doubles:
-        """Return that of the specialist with the most rows."""
-        return max(self.ensembles, key=lambda each: each.learned).calibration.best()
+        return self.largest().calibration.best()
 
     def predictor(self) -> Predictor:
         specialists = [ensemble.voters() for ensemble in self.ensembles]
@@ -77,12 +79,10 @@ class Mixture:
             self._router = routers.fit(name, self.x, self.colours, seed, len(specialists))
         return Predictor(specialists, self._router, self.partition)
 
-    def learn(
-        self, examples: Examples, origins: Ints, balance: Balance, dice: Random, observer: Observer
-    ) -> Outcome:
+    def learn(self, examples: Examples, origins: Ints, dice: Random, observer: Observer) -> Outcome:
         rows, y = examples.rows, examples.y
         if len(self.ensembles) == 1 or not rows.x.size:
-            return self.ensembles[0].learn(examples, balance, dice, observer)
+            return self.ensembles[0].learn(examples, dice, observer)
         predictor, everyone = self.predictor(), np.arange(len(y))
         answers = np.stack(
             [each.probabilities(rows.take(everyone)) for each in predictor.specialists]
@@ -96,14 +96,13 @@ class Mixture:
         rng = np.random.default_rng(dice.getrandbits(62))
         colours, routes = self._move(losses, starts, shares.argmax(axis=1), rng)
         self.colours, self._router = np.concatenate([self.colours, routes])[-META_ROWS:], None
-        drifted, pool_answers = False, np.empty(len(y), np.int64)
+        drifted, is_sample, pool_answers = False, False, np.empty(len(y), np.int64)
         for colour in np.union1d(colours, routes):
             mine = np.flatnonzero((colours == colour) | (routes == colour))
-            _, pool_answers[mine], rose = self.ensembles[colour].learn(
-                examples.take(mine), balance, dice, observer
-            )
-            drifted |= rose
-        return Outcome(np.einsum("rs,src->rc", shares, answers), pool_answers, drifted)
+            outcome = self.ensembles[colour].learn(examples.take(mine), dice, observer)
+            pool_answers[mine] = outcome.pool_answers
+            drifted, is_sample = drifted or outcome.drifted, is_sample or outcome.is_sample
+        return Outcome(np.einsum("rs,src->rc", shares, answers), pool_answers, drifted, is_sample)
 
     def _remember(self, x: Floats, y: Ints) -> None:
         young = len(self.y) < SPLIT_ROWS
@@ -136,9 +135,9 @@ class Mixture:
         # Near a tie it belongs where it began, or the router's mistakes would snowball.
         return colours, np.where(clearly_better[everyone, colours], colours, starts)
 
-    def forget(self, fingerprint: int, label: int) -> None:
+    def forget(self, row: Rows, fingerprint: int, label: int) -> None:
         for ensemble in self.ensembles:
-            ensemble.forget(fingerprint, label)
+            ensemble.forget(row, fingerprint, label)
 
     def check(self, n_columns: int, n_classes: int) -> None:
         check_that(len(self.ensembles) == max(1, self.settings.specialists))

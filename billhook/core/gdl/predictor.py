@@ -10,6 +10,7 @@ from billhook.core.data.batch import Rows
 from billhook.core.data.chunk import ORIGIN, Chunk
 from billhook.core.ensemble.voters import Voters
 from billhook.core.gdl.partition import Partition
+from billhook.core.members.text.svm import Svm
 from billhook.policies import routers
 
 
@@ -39,6 +40,10 @@ class Predictor:
         if self.router is None:
             return self.specialists[0].by_kind(rows, kinds)
         return np.stack([self.probabilities(rows)] * len(kinds))
+
+    def svms(self) -> list[Svm]:
+        """Return each specialist's SVM; none, for a table."""
+        return [voters.stack.svm for voters in self.specialists if voters.stack.svm]
 
     def foremost(self, rows: Rows) -> Voters:
         """Return the specialist that has most say on the first row."""

@@ -4,21 +4,36 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from billhook.core.data.chunk import CLASS, IS_SCORED, Chunk
 from billhook.core.ensemble.ensemble import Ensemble
 from billhook.core.model import Model
 from billhook.core.report.history import LAST_LABEL, SCORED, WHOLE_POOL, WRONG
-from billhook.core.report.types import Anatomy, ClassScore, Loan, Member, Report, Specialist
-from billhook.core.settings import Budget
+from billhook.core.report.types import (
+    Anatomy,
+    BudgetReport,
+    ClassScore,
+    Loan,
+    Member,
+    Report,
+    Specialist,
+)
+from billhook.core.settings import VerdictRule
 from billhook.core.sharing import OFFERS
+from billhook.core.verdict.cutoff import margin_cutoff
+from billhook.core.verdict.scored_answers import sampled_classes
 from billhook.jit.blas import one_thread
 from billhook.policies.objectives import residual_matrix
 
+MAILBOXES_SHOWN = 10
+LATEST_ROWS = 30
+"""A budget's rate is unknown if these latest labels are not a fair sample of the good ones."""
 
-def describe(model: Model, budget: Budget) -> Report:
+
+def describe(model: Model, rule: VerdictRule) -> Report:
     history, ensembles = model.history, model.mixture.ensembles
     gaps = [gap for each in ensembles for gap in each.timeline.gaps[-1:] if gap is not None]
     specialists = [Specialist(len(each.window), each.detector.recent_error()) for each in ensembles]
-    good = model.classes.number_of(budget.good_label)
+    live = model.live()
     return Report(
         learned=model.learned,
         scored=int(history.totals[SCORED]),
@@ -28,10 +43,10 @@ def describe(model: Model, budget: Budget) -> Report:
         whole_pool_error=history.recent_error(WHOLE_POOL),
         history=history.points(),
         classes=tuple(_classes(model)),
-        budget=model.answers.report(budget, good, model.closed_rows)
-        if budget.max_false_positives
-        else None,
-        one_sided=bool(model.balance.doubt),
+        budget=_budget(model, rule) if rule.max_false_positives else None,
+        cutoff=live.cutoff(rule),
+        withheld=live.withheld(rule),
+        one_sided=not model.is_sample,
         drifts=history.drifts,
         drifted_at=tuple(history.drifted_at),
         prunes=sum(ensemble.prunes for ensemble in ensembles),
@@ -43,7 +58,32 @@ def describe(model: Model, budget: Budget) -> Report:
             Loan(name, tuple(OFFERS[i] for i in np.flatnonzero(weights)), float(weights.sum()))
             for name, weights in (model.loans.by_lender() if model.loans else {}).items()
         ),
+        n_mailboxes=len(model.mailboxes.packed),
+        mailboxes=model.mailboxes.most_at_odds(MAILBOXES_SHOWN),
     )
+
+
+def _budget(model: Model, rule: VerdictRule) -> BudgetReport:
+    live, share = model.live(), rule.max_false_positives
+    good, cutoff = live.place_of(rule.good_label), live.cutoff(rule) or 0.0
+    by_margins = good >= 0 and live.predictor and margin_cutoff(share, good, live.predictor)
+    rate, n_good = model.answers.rate(
+        good, share, model.closed_rows, cutoff if by_margins else None
+    )
+    is_known = rate is not None and _is_sampled(model, good)
+    return BudgetReport(rule.good_label, share, cutoff, rate if is_known else None, n_good)
+
+
+def _is_sampled(model: Model, label: int) -> bool:
+    """Tell whether the latest labels of a class, the unfinished chunk's too, are a fair sample."""
+    y, is_wrong = model.history.last(LATEST_ROWS)
+    if model.unfinished:
+        chunk = Chunk.join(model.unfinished)
+        new, is_scored = chunk.column(CLASS), chunk.column(IS_SCORED) > 0
+        answers, _ = chunk.judged(new, model.settled_answers(chunk.batch), model.closed_rows)
+        y, is_wrong = np.append(y, new[is_scored]), np.append(is_wrong, (answers != new)[is_scored])
+    latest = y[-LATEST_ROWS:], is_wrong[-LATEST_ROWS:]
+    return bool(sampled_classes(*latest, model.closed_classes)[label])
 
 
 def dissect(ensemble: Ensemble) -> Anatomy:

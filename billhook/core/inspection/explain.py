@@ -37,7 +37,7 @@ class Vote(NamedTuple):
 @dataclass(frozen=True)
 class Explanation:
     words: tuple[Reason, ...]
-    """As the logistic scorer weighs them. The other members see words mostly through it."""
+    """As the linear scorer weighs them. The other members see words mostly through it."""
     fields: tuple[Reason, ...]
     votes: tuple[Vote, ...]
     """The tenant's own voters, by the class that each finds likeliest."""
@@ -67,7 +67,7 @@ def explain(snapshot: Snapshot, record: Features, place: int) -> Explanation:
         batch = encode([_without(flat, gone) for gone in blocks])
         return voters.stack.answers(snapshot.schema.lay_out(batch))[0].astype(np.float64)
 
-    has_scorer = voters.kinds[:1] == ["logistic"]
+    has_scorer = voters.kinds[:1] in (["logistic"], ["svm"])
     words = dict.fromkeys(_words(flat) if has_scorer else ())
     return Explanation(
         _weightiest(list(islice(words, MAX_PARTS)), without_words, place, n_trials),

@@ -11,7 +11,6 @@ from random import Random
 from typing import ClassVar, NamedTuple, Protocol, Self
 
 from billhook.arrays import Bools, Doubles, Floats, Ints
-from billhook.core.data.balance import Balance
 from billhook.core.data.batch import Examples, Rows
 from billhook.core.data.window import Window
 from billhook.core.features.scaler import Scaler
@@ -54,7 +53,6 @@ class Context(NamedTuple):
     """It already holds the chunk."""
     pool: PoolAccess
     settings: ModelSettings
-    balance: Balance
     has_tokens: bool
     learned: int
     """Rows that the ensemble has had, with this chunk."""
@@ -129,8 +127,8 @@ class Members(ABC):
     def replay(self, context: Context) -> None:
         """Go over rows of the window again."""
 
-    def forget(self, fingerprint: int, label: int) -> None:
-        """Take back a label, so far as the group can. The window forgets its own row."""
+    def forget(self, row: Rows, fingerprint: int, label: int) -> None:
+        """Take back one row's label, so far as the group can. The window forgets its own row."""
 
     def voters(self, has_say: Bools) -> Self | None:
         """Return a group with at least the members that are marked, or None if none is. It may

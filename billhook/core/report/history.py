@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from billhook.arrays import Ints, empty, widened
+from billhook.arrays import Bools, Ints, empty, widened
 from billhook.core.report.types import Point
 from billhook.core.storage.tags import check_shape, check_that, stored
 from billhook.jit.compile import kernel
@@ -54,6 +54,13 @@ class History:
         """Return the rows of `recent` that are in use, oldest first."""
         rows = np.roll(self.recent, -int(self.totals[SCORED]), axis=0)
         return rows[rows[:, SCORED] > 0]
+
+    def last(self, n_rows: int) -> tuple[Ints, Bools]:
+        """Return the classes of the last scored records, and which were answered wrongly."""
+        n_scored = int(self.totals[SCORED])
+        places = np.arange(n_scored - min(n_rows, n_scored, RECENT_ROWS), n_scored)
+        rows = self.recent.take(places, axis=0, mode="wrap")
+        return rows[:, _TRUTH].astype(np.int64), rows[:, WRONG] > 0
 
     def recent_error(self, whose: int = WRONG) -> float | None:
         rows = self.latest()

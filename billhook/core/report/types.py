@@ -63,9 +63,19 @@ class BudgetReport:
     cutoff: float
     """A record gets another label only if its probability of being good is below this."""
     rate: float | None
-    """The share of good records that got another label; None if there are too few to tell."""
+    """The share of good records that got another label; None if there are too few to tell, or if
+    the latest labels are not a fair sample, as when only mistakes are reported."""
     good_labels: int
     """Good records among the last 10,000 labels."""
+
+
+@dataclass(frozen=True)
+class MailboxReport:
+    name: str
+    reports: int
+    """Labels that it has sent, less those that it has withdrawn."""
+    disagreed: int
+    """Those that named another class than the site's likeliest."""
 
 
 @dataclass(frozen=True)
@@ -92,8 +102,14 @@ class Report:
     """The whole stream in a bounded number of points."""
     classes: tuple[ClassScore, ...]
     budget: BudgetReport | None
+    cutoff: float | None
+    """A record gets another label than the good one only if its probability of being good is below
+    this. None if the good label is not a class."""
+    withheld: str
+    """Why the model gives no label yet; empty if it gives one."""
     one_sided: bool
-    """Whether nearly all the latest labels of a text model are of one class."""
+    """Whether a text model's latest labels are mostly of one class or mostly mistakes, so that only
+    its SVM learns from them."""
     drifts: int
     drifted_at: tuple[int, ...]
     """The value of `learned` at each of the latest drifts."""
@@ -106,6 +122,9 @@ class Report:
     rows_moved: int
     loans: tuple[Loan, ...]
     """Empty unless the model is in a group."""
+    n_mailboxes: int
+    mailboxes: tuple[MailboxReport, ...]
+    """The few whose reports disagreed most often."""
 
 
 class Phase(NamedTuple):

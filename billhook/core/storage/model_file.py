@@ -3,7 +3,8 @@
     "BILLHOOK" | version, 4 bytes | header length, 4 bytes | header | arrays | SHA-256 of all before
 
 Numbers are little-endian. In the header an object is {"tag": ..., KEY: VALUE, ...}, and an array is
-{"array": TYPE, "shape": ...}. The arrays' bytes follow in the header's order.
+{"array": TYPE, "shape": ...}. The arrays' bytes follow in the header's order. A dict of bytes is
+{"names": ..., "packed": [SIZES, BYTES]}, with two arrays.
 """
 
 import hashlib
@@ -58,6 +59,11 @@ def _describe(value: Any, arrays: list[Any]) -> Any:
         parts = stored_fields(tag)
         described = {key: _describe(getattr(value, name), arrays) for key, name, _ in parts}
         return {"tag": tag, **described}
+    if isinstance(value, dict):
+        names = sorted(value)
+        pieces = list(map(value.__getitem__, names))
+        packed = np.array([*map(len, pieces)], np.int64), np.frombuffer(b"".join(pieces), np.uint8)
+        return {"names": names, "packed": _describe(list(packed), arrays)}
     if isinstance(value, list):
         return [_describe(item, arrays) for item in value]
     return value.item() if isinstance(value, np.generic) else value
@@ -104,6 +110,9 @@ def _build(node: Any, annotation: Any) -> Any:
     origin, inner = get_origin(annotation), get_args(annotation)
     if origin is list and isinstance(node, list):
         return [_build(item, inner[0]) for item in node]
+    if origin is dict:
+        names, (sizes, data) = _build(node["names"], list[str]), node["packed"]
+        return dict(zip(names, map(io.BytesIO(data).read, sizes.tolist()), strict=True))
     if isinstance(node, np.ndarray):
         # A kernel would read past the end of a narrower array.
         if origin is not list and node.dtype.type is _element(annotation):

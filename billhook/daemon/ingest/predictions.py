@@ -10,7 +10,7 @@ from typing import Any
 from billhook.connectors.formats.decoder import Decoded
 from billhook.connectors.records import Record
 from billhook.core.inspection.explain import explain
-from billhook.core.settings import Budget
+from billhook.core.settings import VerdictRule
 from billhook.daemon.log.rows import Place, Row, row_of
 from billhook.daemon.shards.shards import Shards
 from billhook.daemon.tenants.tenant import NotAtHand, Served
@@ -39,7 +39,7 @@ class Answers(Mapping[int, Answer]):
 
 
 def predict(
-    shards: Shards, decoded: Decoded, budget: Budget, reasons: bool = False, fetch: bool = True
+    shards: Shards, decoded: Decoded, budget: VerdictRule, reasons: bool = False, fetch: bool = True
 ) -> Answers:
     """Answer each record by its place. One that cannot be read has `rejected` set."""
     # A skipped record keeps its place, or the answers after it would shift.
@@ -68,7 +68,7 @@ def row_to_keep(record: Record, place: Place, answer: Answer, kind: str) -> Row 
 
 
 def _score(
-    serve: Callable[[], Served | None], rows: Sequence[Any], budget: Budget, reasons: bool
+    serve: Callable[[], Served | None], rows: Sequence[Any], budget: VerdictRule, reasons: bool
 ) -> list[_Pending]:
     """A record that a model fails on costs no other its answer, and nor does a damaged model."""
     try:
@@ -88,7 +88,7 @@ def _score(
 
 
 def _score_all(
-    served: Served | None, rows: Sequence[Any], budget: Budget, reasons: bool
+    served: Served | None, rows: Sequence[Any], budget: VerdictRule, reasons: bool
 ) -> list[_Pending]:
     if served is None or not served.snapshot.classes:
         return [_fixed(_no_answer("this tenant has no model yet"))] * len(rows)

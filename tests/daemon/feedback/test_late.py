@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from billhook.connectors.records import Layout, read_record
-from billhook.core.settings import Budget
+from billhook.core.settings import VerdictRule
 from billhook.errors import Unavailable
 from tests.daemon.embedded import running
 from tests.daemon.mailroom import asked, labels, messages, only, outcome, taught, teach
@@ -132,7 +132,7 @@ def test_requests_that_share_a_commit_are_all_logged(client):
 
 
 def test_the_budget_moves_answers_and_shows_in_the_report_and_metrics(tmp_path):
-    records, budget, questions = messages(900), Budget(0.005, "ham"), only(LATER, "text")
+    records, budget, questions = messages(900), VerdictRule(0.005, "ham"), only(LATER, "text")
     for each in records[::40]:  # Good mail that looks like spam.
         each["label"] = "ham"
     snapshot = taught(records).snapshot()

@@ -2,8 +2,8 @@
 
 Unlike plain feature hashing it never mixes two tokens up, so it can start small and grow.
 `keys` is (slots,), with 0 for a free slot, whose cells are 0 too. `cells` is (slots, 2 * classes):
-a token's count in each class, its sum of squared gradients, then its weight for each class but the
-first.
+a token's count in each class, its sum of squared gradients (unused by the SVM), then its weight for
+each class but the first.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from billhook.jit.compile import Scalar, kernel, step
 from billhook.jit.numba_internals import trailing_zeros
 from billhook.jit.simd import load, marks
 
-WAYS = 4
+WAYS = 8
 """A token may sit in any of this many neighbouring slots."""
 
 

@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from billhook.arrays import Doubles
+from billhook.arrays import Bools, Doubles, Ints
 from billhook.core.ensemble.calibration import restated
-from billhook.core.report.types import BudgetReport
-from billhook.core.settings import Budget
 from billhook.core.storage.tags import check_shape, stored
 
 KEPT_ROWS = 10_000
@@ -16,6 +14,9 @@ KEPT_ROWS = 10_000
 
 LOSSES = 5
 """The cut-off rests on as many good records as it takes to allow this many losses."""
+
+LEAST_LEAD = 2
+"""In a fair sample of a class, right answers outnumber wrong ones by at least this."""
 
 _PIECES = 32
 _CLASS, _CHANCE, _WRONG, _SERVED, _LEARNED = range(5)
@@ -63,21 +64,28 @@ class ScoredAnswers:
             self._cutoffs[good, share] = _cutoff(chances, share)
         return self._cutoffs[good, share]
 
-    def report(self, budget: Budget, good: int, learned: int) -> BudgetReport:
-        """A record that was not served counts as the cut-off then in force would have it."""
-        share, rows = budget.max_false_positives, self._of(good)
+    def rate(
+        self, good: int, share: float, learned: int, cutoff: float | None
+    ) -> tuple[float | None, int]:
+        """Return the share of recent good records that were lost, and how many there were. One
+        that was not served counts as `cutoff` would have it, or else the one then in force."""
+        rows = self._of(good)
         recent = np.flatnonzero(rows[:, _LEARNED] > learned - KEPT_ROWS)
         lost, times = 0, rows[:, _LEARNED].copy()
         for _, chance, _, served, time in rows[recent[rows[recent, _WRONG] > 0]].tolist():
-            lost += bool(served) or chance < _cutoff(
-                rows[: times.searchsorted(time), _CHANCE], share
-            )
-        rate = lost / len(recent) if len(recent) * share >= 1 else None
-        return BudgetReport(budget.good_label, share, self.cutoff(good, share), rate, len(recent))
+            earlier = rows[: times.searchsorted(time), _CHANCE]
+            lost += bool(served) or chance < (_cutoff(earlier, share) if cutoff is None else cutoff)
+        return lost / len(recent) if len(recent) * share >= 1 else None, len(recent)
 
     def check(self) -> None:
         for piece in self.pieces:
             check_shape(piece, len(piece), 5)
+
+
+def sampled_classes(y: Ints, is_wrong: Bools, n_classes: int) -> Bools:
+    """Mark the classes whose labels here were mostly answered rightly. The others' labels may be
+    reports of mistakes, which say nothing of how often mistakes are made."""
+    return np.bincount(y, np.where(is_wrong, -1, 1), n_classes) >= LEAST_LEAD
 
 
 def _cutoff(chances: Doubles, share: float) -> float:

@@ -1,0 +1,1 @@
+"""From probabilities to a label: how unlikely the good label must be before another is given."""
