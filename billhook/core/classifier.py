@@ -125,6 +125,11 @@ class Classifier(base.Classifier):
         """How many labels have been learned, the unfinished chunk included."""
         return self._model.learned
 
+    @property
+    def is_text(self) -> bool:
+        """Whether the records have proved to be texts, such as mail, and not a table."""
+        return self._model.text_detector.is_text
+
     def learn_one(self, x: Features, y: Any, w: float = 1.0, mailbox: str | None = None) -> None:
         """Learn a record with sample weight `w`. Raises `BadRecord`, having changed nothing."""
         if refusals := self._learn([x], [y], None if w == 1 else [w], mailboxes=_one(mailbox)):

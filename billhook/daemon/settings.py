@@ -73,6 +73,9 @@ class Settings:
     implied_label: str = setting(
         "", "the label that it then gets, if not the answer that was served"
     )
+    extra_labels: str = setting(
+        "", "new classes that a spam filter may gain after its first 100 labels", many=True
+    )
     prediction_topic: str = setting("", "topic that gets the answer to each unlabelled record")
     max_dead_letters: int = setting(10_000, "dead letters kept in a shard", within=(1, 10**6))
     dead_letter_topic: str = setting("", "topic that gets a copy of each dead letter")
@@ -84,7 +87,7 @@ class Settings:
     preset: str = setting("default", "model settings to start from", choices=tuple(PRESETS))
 
     model: ModelSettings = field(default_factory=ModelSettings)
-    serving_budget: VerdictRule = field(default_factory=VerdictRule)
+    verdicts: VerdictRule = field(default_factory=VerdictRule)
     layout: Layout = field(default_factory=Layout)
     access: KafkaAccess = field(default_factory=KafkaAccess)
     callers: Access = field(default_factory=Access)
@@ -282,7 +285,7 @@ def _assemble(values: dict[str, Any]) -> Settings:
 
     return Settings(
         model=ModelSettings.of(values.get("preset", "default"), **of(ModelSettings)),
-        serving_budget=VerdictRule(**of(VerdictRule)),
+        verdicts=VerdictRule(**of(VerdictRule)),
         layout=Layout(**of(Layout)),
         access=KafkaAccess(**of(KafkaAccess)),
         callers=Access(**of(Access)),

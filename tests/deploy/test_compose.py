@@ -77,7 +77,7 @@ def test_plain_up_starts_the_five_services():
 
 def test_a_users_data_gets_the_plain_defaults():
     stacks, plain = load_settings({}, compose_services()["billhook"]["environment"]), Settings()
-    assert (stacks.model, stacks.serving_budget) == (plain.model, plain.serving_budget)
+    assert (stacks.model, stacks.verdicts) == (plain.model, plain.verdicts)
 
 
 def test_grafana_is_pointed_at_its_dashboard_and_at_prometheus():

@@ -89,14 +89,17 @@ class Ensemble:
         if (n_columns, n_classes) != (self.window.x.shape[1], self.window.n_classes):
             self.score_columns, self.widened_at = schema.score_columns, self.learned
             self.pool.recruit(self.settings, bool(len(self.score_columns)), self.learned)
-            for group in self.pool.groups:
-                group.resize(n_columns, n_classes)
-            self.window.resize(n_columns, n_classes)
-            self.scaler = self.scaler.resized(n_columns)
-            self.importance = widened(self.importance, n_columns)
+            self.widen(n_columns, n_classes)
         self.pool.choose_first_stage(is_text)
         if len(renamed):
             self.window.blank(renamed)
+
+    def widen(self, n_columns: int, n_classes: int) -> None:
+        for group in self.pool.groups:
+            group.resize(n_columns, n_classes)
+        self.window.resize(n_columns, n_classes)
+        self.scaler = self.scaler.resized(n_columns)
+        self.importance = widened(self.importance, n_columns)
 
     def voters(self) -> Voters:
         """Return the voters. They share their state with the pool until they are copied."""

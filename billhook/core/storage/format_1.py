@@ -4,14 +4,22 @@ from typing import Any
 
 import numpy as np
 
+from billhook.arrays import Doubles, widened
+from billhook.core.data.batch import NO_LABELS, VALUE, WORD, starts_of
+from billhook.core.features.text_detector import WORDS_PER_VALUE
+from billhook.core.members.text import memory
+from billhook.core.members.text.dual import from_logistic
+from billhook.core.storage.tags import CLASSES, stored_fields
+
 Node = dict[str, Any]
 
+_MASTERED_LABELS = 100
 _KINDS = ["tree", "linear", "net", "neighbours", "logistic", "bayes"]
 _TAGS = {
     "Answers": "scored-answers",
     "Balance": "balance",
     "Batch": "batch",
-    "Budget": "budget",
+    "Budget": "verdict-rule",
     "Calibration": "calibration",
     "Census": "column-selector",
     "Chunk": "chunk",
@@ -58,9 +66,24 @@ def upgrade(tree: Node) -> Node:
     mixture["partition"] = mixture["starts"]
     for part in (model, mixture, *mixture["ensembles"]):
         _reset_idle_settings(part["settings"])
+    model["rule"] = model["budget"] | {"threshold": 0.5, "min_good_labels": 0}
+    is_text = _is_text(model)
+    model |= {
+        "text_detector": _blank("text-detector", is_text=is_text, is_first_period=not is_text),
+        "mailboxes": _blank(
+            "mailboxes", packed={"names": [], "packed": [NO_LABELS, np.zeros(0, np.uint8)]}
+        ),
+        "implied_allowance": 0,
+        "is_sample": not model["balance"]["doubt"],
+    }
     for ensemble in mixture["ensembles"]:
         _list_groups(ensemble)
         _name_kinds(ensemble["pool"]["roster"], ensemble["timeline"])
+        if scorers := ensemble["pool"]["scorers"]:
+            pushes = np.zeros((0, scorers["classes"].shape[1]), np.float32)
+            scorers["ledger"] = _blank("ledger", pushes=pushes)
+            if is_text:
+                _start_svm(ensemble, model["balance"]["counts"] / len(mixture["ensembles"]))
     for chunk in model["unfinished"]:
         _flag_notes(chunk)
     _list_recent(model["history"])
@@ -94,10 +117,47 @@ def _list_groups(ensemble: Node) -> None:
     pool["forest"]["effort"] = ensemble["effort"]
     if ensemble["settings"]["members"] == "chunk-trees":
         pool["forest"]["tag"] = "chunk-trees"
-    if pool["scorers"]:
-        pool["scorers"]["replay_buffer"] = ensemble["rehearsal"]
     groups = (pool[name] for name in ("scorers", "neighbours", "nets", "forest"))
     pool["groups"] = list(filter(None, groups))
+
+
+def _blank(tag: str, **values: Any) -> Node:
+    """Return a part that format 1 lacked, as a new model has it."""
+    new = CLASSES[tag]()
+    return {"tag": tag} | {key: getattr(new, name) for key, name, _ in stored_fields(tag)} | values
+
+
+def _is_text(model: Node) -> bool:
+    """Three words in a record made it text then, even if they only spelled a table's categories."""
+    ensembles = model["mixture"]["ensembles"]
+    messages = [each for ensemble in ensembles for each in ensemble["rehearsal"]["messages"]]
+    if not messages:
+        return False
+    kinds, x = np.concatenate(messages) & 3, np.concatenate([e["window"]["x"] for e in ensembles])
+    numbers = np.isfinite(np.delete(x, ensembles[0]["score_columns"], axis=1)).sum() / len(x)
+    n_values = np.count_nonzero(kinds == VALUE) + numbers * len(messages)
+    return bool(np.count_nonzero(kinds == WORD) >= WORDS_PER_VALUE * n_values)
+
+
+def _start_svm(ensemble: Node, n_labels: Doubles) -> None:
+    """The SVM takes over the logistic scorer's weights, and the messages kept for rehearsal."""
+    scorers, kept = ensemble["pool"]["scorers"], ensemble["rehearsal"]
+    n_classes, y = scorers["classes"].shape[1], kept["y"]
+    n_labels, notes = widened(n_labels, n_classes), np.zeros((len(y), memory.N_NOTES))
+    notes[:, memory.CLASS], notes[:, memory.WEIGHT], notes[:, memory.BORN] = y, 1, n_labels[y]
+    scorers["cells"], scorers["classes"] = from_logistic(scorers["cells"], scorers["classes"])
+    scorers |= {"tag": "svm", "n_labels": n_labels, "is_mastered": n_labels >= _MASTERED_LABELS}
+    scorers["progress"] = np.array([0.0, 2 * len(y)])
+    scorers["memory"] = _blank(
+        "memory",
+        starts=starts_of(np.array(list(map(len, kept["messages"])), np.int64)),
+        settled=np.concatenate([np.zeros(0, np.uint32), *kept["messages"]]),
+        notes=notes,
+        pushes=np.zeros((len(y), n_classes), np.float32),
+        fingerprints=kept["fingerprints"],
+        n_dropped=(n_labels - np.bincount(y, minlength=n_classes)).clip(0).astype(np.int64),
+    )
+    ensemble["pool"]["roster"]["kinds"][scorers["indices"][0]] = "svm"
 
 
 def _name_kinds(roster: Node, timeline: Node) -> None:
@@ -110,7 +170,8 @@ def _flag_notes(chunk: Node) -> None:
     """A correction was not scored, and an answer of -2 meant that none was served."""
     notes = chunk["notes"]
     notes[:, 4] = notes[:, 4].clip(-1)
-    chunk["notes"] = np.column_stack([notes, notes[:, 3] == -1, np.zeros(len(notes))])
+    flags = notes[:, 3] == -1, np.zeros(len(notes)), np.ones(len(notes))
+    chunk["notes"] = np.column_stack([notes, *flags])
 
 
 def _list_recent(history: Node) -> None:

@@ -256,7 +256,8 @@ class Joiner:
             if mailbox not in (None, kept.mailbox, *(each.mailbox for each in kept.labels)):
                 self._ledgers.keep(ledger, kept, at_ms, _mailbox_name(row))  # For an erasure.
             return Outcome.REPEATED
-        lesson = Lesson(with_features(row, kept.features, mailbox or kept.mailbox))
+        reporter = (mailbox or kept.mailbox) if origin == REAL else None
+        lesson = Lesson(with_features(row, kept.features, reporter))
         lesson.row = row
         if not self._models.has_room_for(tenant):
             return self._refuse(lesson, self._settings.too_many_tenants)

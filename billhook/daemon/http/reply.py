@@ -68,8 +68,8 @@ class Reply:
             decoded = daemon.decoder.decode_part(part, envelope)
             if decoded.skipped and part.single:
                 raise BadRecord("the request holds no record")
-            budget, records = daemon.settings.serving_budget, dict(decoded.records)
-            answers = predict(daemon.shards, decoded, budget, self._explain, self._fetch)
+            rule, records = daemon.settings.verdicts, dict(decoded.records)
+            answers = predict(daemon.shards, decoded, rule, self._explain, self._fetch)
             for item, answer in answers.items():
                 if decoded.single and answer.get("rejected"):
                     raise BadRecord(answer["reason"])

@@ -39,20 +39,20 @@ class Answers(Mapping[int, Answer]):
 
 
 def predict(
-    shards: Shards, decoded: Decoded, budget: VerdictRule, reasons: bool = False, fetch: bool = True
+    shards: Shards, decoded: Decoded, rule: VerdictRule, reasons: bool = False, fetch: bool = True
 ) -> Answers:
     """Answer each record by its place. One that cannot be read has `rejected` set."""
     # A skipped record keeps its place, or the answers after it would shift.
     skipped = decoded.originals if decoded.skipped else ()
     pending = dict.fromkeys(skipped, _fixed(_rejection("the record is empty or deleted")))
     pending |= {item: _fixed(_rejection(reason)) for item, reason, _ in decoded.rejected}
-    by_tenant: dict[str, dict[int, Any]] = defaultdict(dict)
+    by_tenant: dict[str, dict[int, Record]] = defaultdict(dict)
     for item, record in decoded.records:
-        by_tenant[record.tenant][item] = record.features
+        by_tenant[record.tenant][item] = record
     unnamed = Counter(record.tenant for _, record in decoded.records if record.id is None)
     for name, rows in by_tenant.items():
         tenants = shards.home_of(name).tenants
-        scored = _score(partial(tenants.serve, name, fetch), [*rows.values()], budget, reasons)
+        scored = _score(partial(tenants.serve, name, fetch), [*rows.values()], rule, reasons)
         pending.update(zip(rows, scored, strict=True))
         if tenant := tenants.get(name):  # The learner counts those with ids.
             tenant.coverage.answered += unnamed[name]
@@ -68,11 +68,11 @@ def row_to_keep(record: Record, place: Place, answer: Answer, kind: str) -> Row 
 
 
 def _score(
-    serve: Callable[[], Served | None], rows: Sequence[Any], budget: VerdictRule, reasons: bool
+    serve: Callable[[], Served | None], rows: Sequence[Record], rule: VerdictRule, reasons: bool
 ) -> list[_Pending]:
     """A record that a model fails on costs no other its answer, and nor does a damaged model."""
     try:
-        return _score_all(serve(), rows, budget, reasons)
+        return _score_all(serve(), rows, rule, reasons)
     except (Unavailable, NotAtHand, NewerModel):
         raise
     except Lost as loss:
@@ -80,7 +80,7 @@ def _score(
     except Exception as error:
         if half := len(rows) // 2:
             halves = rows[:half], rows[half:]
-            return [each for some in halves for each in _score(serve, some, budget, reasons)]
+            return [each for some in halves for each in _score(serve, some, rule, reasons)]
         if isinstance(error, BadRecord):
             return [_fixed(_rejection(str(error)))]
         logging.getLogger("billhook.predictions").exception("a model failed on a record")
@@ -88,22 +88,29 @@ def _score(
 
 
 def _score_all(
-    served: Served | None, rows: Sequence[Any], budget: VerdictRule, reasons: bool
+    served: Served | None, rows: Sequence[Record], rule: VerdictRule, reasons: bool
 ) -> list[_Pending]:
     if served is None or not served.snapshot.classes:
         return [_fixed(_no_answer("this tenant has no model yet"))] * len(rows)
     snapshot, classes, version = served.snapshot, served.snapshot.classes, served.version
     if snapshot.abstention:
         return [_fixed(_no_answer(snapshot.abstention, version))] * len(rows)
-    table = snapshot.probabilities(rows)
+    features, mailboxes = [row.features for row in rows], [row.mailbox for row in rows]
+    places, table, withheld = snapshot.verdicts(
+        features, rule, mailboxes if any(mailboxes) else None
+    )
     names = [str(label).lower() if isinstance(label, bool) else str(label) for label in classes]
-    places = snapshot.decide(table, budget).tolist()
+    labels = [None] * len(rows) if withheld else [classes[place] for place in places.tolist()]
     explain_row = partial(explain, snapshot) if reasons else None  # Else the snapshot may go.
 
     def answer(at: int) -> Answer:
         chances = dict(zip(names, table[at].tolist(), strict=True))
-        found = {"label": classes[places[at]], "probabilities": chances, "version": version}
-        return found | {"explanation": explain_row(rows[at], places[at])} if explain_row else found
+        found = {"label": labels[at], "probabilities": chances, "version": version}
+        if withheld:
+            return found | {"reason": withheld}
+        if explain_row:
+            return found | {"explanation": explain_row(features[at], places[at])}
+        return found
 
     return list(zip(repeat(answer), range(len(rows))))
 

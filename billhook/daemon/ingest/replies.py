@@ -56,7 +56,7 @@ class Questions(list[Question]):
     def answer(self, shards: Shards, settings: Settings) -> list[Output]:
         """Return the replies, and put the records to keep in their places among the labels."""
         asked = Decoded([(number, each.record) for number, each in enumerate(self)])
-        answers, delivery = predict(shards, asked, settings.serving_budget), self._delivery
+        answers, delivery = predict(shards, asked, settings.verdicts), self._delivery
         outputs, rows, taken = [], list[Row](), 0
         for number, (record, place, key, rows_before) in enumerate(self):
             answer = answers[number]

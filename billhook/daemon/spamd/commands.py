@@ -77,7 +77,7 @@ class Commands:
         daemon, kind = self._daemon, PREDICTED if self.may_teach else READ_ONLY
         daemon.require_kernels()
         decoded = daemon.decoder.decode(message, {"mailbox": request.mailbox})
-        answers = predict(daemon.shards, decoded, daemon.settings.serving_budget, fetch=fetch)
+        answers = predict(daemon.shards, decoded, daemon.settings.verdicts, fetch=fetch)
         # What is not mail gets no verdict. After an error, spamc would pass forged headers on.
         answer, record = answers.get(0, _NO_ANSWER), dict(decoded.records).get(0)
         row = row_to_keep(record, (SOURCE, None, 0), answer, kind) if record else None
@@ -120,7 +120,7 @@ class Commands:
         return Reply("told", reply_head({"DidSet" if learns else "DidRemove": "local"}))
 
     def _label_of(self, request: Request) -> str:
-        labels = {"spam": SPAM_LABEL, "ham": self._daemon.settings.serving_budget.good_label}
+        labels = {"spam": SPAM_LABEL, "ham": self._daemon.settings.verdicts.good_label}
         if (stated := request.headers.get("message-class", "").lower()) not in labels:
             raise Refusal("Message-class must be spam or ham")
         return labels[stated]

@@ -9,8 +9,8 @@ from billhook.connectors.mail.headers import with_headers
 from billhook.core.data.labels import label_key
 from billhook.daemon.ingest.predictions import Answer
 from billhook.daemon.spamd.protocol import Request, reply_head
+from billhook.daemon.tenants.teaching import SPAM_LABEL
 
-SPAM_LABEL = "spam"
 THRESHOLD = 5.0
 """SpamAssassin's default, which people's rules assume."""
 HIGHEST_GOOD_SCORE = 4.9

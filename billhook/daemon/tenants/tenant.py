@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from operator import itemgetter
 from typing import NamedTuple
 
 from billhook.arrays import Bools
@@ -14,13 +13,14 @@ from billhook.connectors.state.checkpoints import Lineage, Stored, Version
 from billhook.connectors.state.log import now_ms
 from billhook.connectors.worker import explain
 from billhook.core.classifier import Classifier
-from billhook.core.report.types import Anatomy, Observer, Refusal, Report
+from billhook.core.report.types import Anatomy, Refusal, Report
 from billhook.core.snapshot import Snapshot
 from billhook.daemon.context import Context
 from billhook.daemon.events import tell
-from billhook.daemon.log.rows import FEATURES, LABEL, WEIGHT, Lesson, Row
+from billhook.daemon.log.rows import LABEL, Lesson, Row
 from billhook.daemon.metrics import TENANT_COUNTERS
 from billhook.daemon.tenants.loader import ModelLoader
+from billhook.daemon.tenants.teaching import Lenders, teach
 from billhook.daemon.tenants.trends import (
     ONE_CLASS_ROWS,
     Coverage,
@@ -38,8 +38,6 @@ SNAPSHOT_ROWS = 100
 REPORT_WAIT_S = 2.0
 """Short enough that a stalled learner does not also fail the scrape that would show it."""
 ROLLBACKS_LISTED = 20
-
-Lenders = Callable[[], dict[str, Snapshot]]
 
 
 class NotAtHand(Exception):
@@ -175,7 +173,8 @@ class Tenant:
             model = self._loaded()
             self._publish(SNAPSHOT_ROWS)
             scored, drifts = model.totals()[0], model.drifts
-            refusals = teach(model, rows, lenders, self._context.metrics.observer)
+            context = self._context
+            refusals = teach(model, rows, context.settings, lenders, context.metrics.observer)
             self.version += len(rows) - len(refusals)
             self.learned = model.learned
             if last := next((row for row in reversed(rows) if type(row) is Lesson), None):
@@ -202,7 +201,8 @@ class Tenant:
         lent = lenders and lenders().copy
 
         def work() -> object:
-            return teach(model, rows, lent, None), model.snapshot(), model.digest()
+            refusals = teach(model, rows, self._context.settings, lent)
+            return refusals, model.snapshot(), model.digest()
 
         with self._lock:
             model = self._loaded()
@@ -283,8 +283,7 @@ class Tenant:
         stale = self._report is None or self._report[0] != self.version
         if stale and self._lock.acquire(timeout=REPORT_WAIT_S):
             try:
-                budget = self._context.settings.serving_budget
-                report = self._loaded().report(budget)
+                report = self._loaded().report(self._context.settings.verdicts)
                 error = self._error_of(self._loaded())
                 self._report = (
                     self._publish().version,
@@ -350,20 +349,6 @@ class Tenant:
     def to_bytes(self) -> bytes:
         with self._lock:
             return self._loaded().to_bytes()
-
-
-def teach(
-    model: Classifier, rows: Sequence[Row], lenders: Lenders | None, observer: Observer | None
-) -> list[Refusal]:
-    features, labels, weights = (
-        list(map(itemgetter(at), rows)) for at in (FEATURES, LABEL, WEIGHT)
-    )
-    given = None if weights.count(1.0) == len(weights) else weights
-    pasts = [getattr(row, "past", None) for row in rows] if Lesson in map(type, rows) else []
-    model.borrow_from(lenders)
-    refusals = model.learn_records(features, labels, given, observer, pasts if any(pasts) else None)
-    model.borrow_from(None)
-    return refusals
 
 
 def _without_rates(report: Report) -> Report:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
@@ -20,24 +21,26 @@ from tests.core.streams import taught, untidy
 from tests.programs import ROOT
 
 RECORDS, LABELS = untidy(1_400)
+TEXTS = [{"text": " ".join(f"{y}{n * k % 37}" for k in range(12))} for n, y in enumerate(LABELS)]
 
 
 @cache
-def saved(members):
-    return taught(RECORDS[:1_300], LABELS[:1_300], members=members, pool_size=30).to_bytes()
+def saved(members, is_text):
+    records = TEXTS if is_text else RECORDS
+    return taught(records[:1_300], LABELS[:1_300], members=members, pool_size=30).to_bytes()
 
 
 class Trained:
     """A group as a real model has it, with 100 rows that it has not seen."""
 
     def __init__(self, group_type):
-        for members in MEMBERS:
-            self.model = model_file.parse(saved(members), Model)
+        for is_text, members in product((False, True), MEMBERS):
+            self.model = model_file.parse(saved(members, is_text), Model)
             [self.ensemble] = self.model.mixture.ensembles
             if found := [each for each in self.ensemble.pool.groups if type(each) is group_type]:
                 break
         [self.group] = found
-        self.rows = self.model.schema.lay_out(encode(RECORDS[1_300:]))
+        self.rows = self.model.schema.lay_out(encode((TEXTS if is_text else RECORDS)[1_300:]))
         self.ensemble.voters().probabilities(self.rows)  # It fills the first stage's columns.
         self.y = np.array(list(map(self.model.classes.number_of, LABELS[1_300:])))
         self.w = np.ones(100, np.float32)
@@ -89,7 +92,7 @@ def test_its_voters_answer_as_they_do_in_the_group(trained):
 
 def test_it_takes_new_columns_and_classes_and_a_refresh(trained):
     ensemble, n_columns = trained.ensemble, len(trained.model.schema) + 20
-    ensemble.prepare(n_columns, 4, ensemble.score_columns, np.zeros(0, np.int64))
+    ensemble.widen(n_columns, 4)
     trained.group.refresh(ensemble.window, ensemble.scaler, ensemble.importance)
     trained.group.check(n_columns, 4)
     rows = replace(trained.rows, x=widened(trained.rows.x, n_columns, fill=np.nan))

@@ -102,7 +102,9 @@ def undo(
     keys: Keys, cells: Floats, classes: Doubles, row: Keys, label: int, count: float, push: Floats
 ) -> None:
     """Step back along a row's `push`. For a token that has not come since, that is exact."""
-    scratch = scratch_for(np.array([0, len(row)]), len(push))
+    starts = np.zeros(2, np.int64)
+    starts[1] = len(row)
+    scratch = scratch_for(starts, len(push))
     classes[MASS, label] = max(classes[MASS, label] - count * len(row), 0)
     score(keys, cells, classes, row, label, count, False, scratch)
     _update(cells, len(row), scratch, push, label, -count)

@@ -64,7 +64,7 @@ class Memory:
     def variety(self, label: int) -> float:
         """Return `n_distinct`, with the messages that taught nothing new counting for less."""
         n_distinct, mine = self.n_distinct(label), self.notes[self.notes[:, CLASS] == label]
-        n_novel = min(n_distinct, np.count_nonzero(mine[mine[:, IS_IMPLIED] == 0, COUNT]))
+        n_novel = min(n_distinct, int(np.count_nonzero(mine[mine[:, IS_IMPLIED] == 0, COUNT])))
         return float(n_novel + FAMILIAR_SHARE * (n_distinct - n_novel))
 
     def resize(self, n_classes: int) -> None:
