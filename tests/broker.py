@@ -51,9 +51,9 @@ SETTINGS = {
 }
 
 
-def jars_folder():
+def jars_folder(pom=POM):
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "billhook" / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    return cache / "billhook" / f"kafka-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
 
 
 def missing_tools():
@@ -62,8 +62,8 @@ def missing_tools():
     return [tool for tool in needed if not shutil.which(tool)]
 
 
-def fetch_jars():
-    folder = jars_folder()
+def fetch_jars(pom=POM):
+    folder = jars_folder(pom)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with open(folder.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -71,9 +71,25 @@ def fetch_jars():
             partial = folder.with_suffix(".partial")
             shutil.rmtree(partial, ignore_errors=True)
             options = ["-DincludeScope=runtime", f"-DoutputDirectory={partial}"]
-            subprocess.run(["mvn", "-B", "-q", "-f", POM, COPY_JARS, *options], check=True)
+            subprocess.run(["mvn", "-B", "-q", "-f", pom, COPY_JARS, *options], check=True)
             partial.rename(folder)
     return folder
+
+
+def java(pom=POM):
+    """The start of a command that runs a class from the jars that `pom` names."""
+    return ["java", *JVM_FLAGS, "-cp", f"{fetch_jars(pom)}/*"]
+
+
+def write_properties(path, settings):
+    path.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+    return path
+
+
+def is_listening(address):
+    host, port = address.split(":")
+    with socket.socket() as probe:
+        return probe.connect_ex((host, int(port))) == 0
 
 
 def free_ports(count):
@@ -98,8 +114,8 @@ class Broker:
         ports["PLAINTEXT"] = port or ports["PLAINTEXT"]
         self.addresses = {name: f"127.0.0.1:{number}" for name, number in ports.items()}
         self.address = self.addresses["PLAINTEXT"]
-        self.process = None
-        self._settings = SETTINGS | {
+        self.process, self.pom, self.jvm_flags = None, POM, []
+        self.settings = SETTINGS | {
             "log.dirs": data or self.folder / "data",
             "listeners": ",".join(f"{name}://{at}" for name, at in self.addresses.items()),
             "listener.security.protocol.map": ",".join(f"{n}:{p}" for n, p in protocols.items()),
@@ -109,34 +125,36 @@ class Broker:
 
     def start(self):
         """Start, or start again after `kill` or `stop`, and return once clients are served."""
-        java = ["java", *JVM_FLAGS, "-cp", f"{fetch_jars()}/*"]
+        return self.launch().wait_until_serving()
+
+    def launch(self):
         properties = self.folder / "server.properties"
         self.folder.mkdir(parents=True, exist_ok=True)
         with open(self.folder / "broker.log", "ab") as log:
             if not properties.exists():
-                properties.write_text("".join(f"{k}={v}\n" for k, v in self._settings.items()))
-                tool = ["kafka.tools.StorageTool", "format", "--standalone", "-t", CLUSTER_ID]
-                subprocess.run([*java, *tool, "-g", "-c", properties], stdout=log, check=True)
-            self.process = subprocess.Popen(
-                [*java, "kafka.Kafka", properties], stdout=log, stderr=log
-            )
+                self.format_storage(write_properties(properties, self.settings), log)
+            command = [*java(self.pom), *self.jvm_flags, "kafka.Kafka", properties]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        return self
+
+    def format_storage(self, properties, log):
+        alone = [] if "controller.quorum.voters" in self.settings else ["--standalone"]
+        tool = ["kafka.tools.StorageTool", "format", *alone, "-t", CLUSTER_ID]
+        subprocess.run([*java(), *tool, "-g", "-c", properties], stdout=log, check=True)
+
+    def wait_until_serving(self, timeout_s=120):
+        deadline = time.monotonic() + timeout_s
         try:
-            self._wait_until_serving()
+            while self.process.poll() is None and time.monotonic() < deadline:
+                if is_listening(self.address):
+                    self.admin().close()
+                    return self
+                time.sleep(0.1)
+            log = (self.folder / "broker.log").read_text()[-4000:]
+            raise RuntimeError(f"the broker did not start:\n{log}")
         except BaseException:
             self.kill()
             raise
-        return self
-
-    def _wait_until_serving(self, timeout_s=120):
-        host, port = self.address.split(":")
-        deadline = time.monotonic() + timeout_s
-        while self.process.poll() is None and time.monotonic() < deadline:
-            with socket.socket() as probe:
-                if probe.connect_ex((host, int(port))) == 0:
-                    return self.admin().close()
-            time.sleep(0.1)
-        log = (self.folder / "broker.log").read_text()[-4000:]
-        raise RuntimeError(f"the broker did not start:\n{log}")
 
     def kill(self):
         """As `kill -9`."""

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.broker import Broker, missing_tools
+from tests.faults.harness import Fleet
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +23,12 @@ def broker(kafka_tools, tmp_path_factory):
     """One real broker for the whole run. Give each test its own topics, and never kill it."""
     with Broker(tmp_path_factory.mktemp("broker")) as running:
         yield running
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    with Fleet(tmp_path) as fleet:
+        yield fleet
 
 
 def pytest_collection_modifyitems(items):

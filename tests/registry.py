@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -53,9 +54,12 @@ class MockRegistry:
         self.requests.append(request)
         if self.outage:
             return self.outage
-        if request.path in self.entries:
-            return 200, self.entries[request.path], {}
-        return 404, {"error_code": 40403, "message": "Schema not found"}, {}
+        for path in (request.path, request.path.partition("?")[0]):
+            if path in self.entries:
+                return 200, self.entries[path], {}
+        if not re.match(r"/schemas/ids/\d{1,9}\b|/subjects/", request.path):
+            return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}, {}
+        return 404, {"error_code": 40402 if "/versions/" in request.path else 40403}, {}
 
 
 def framed(schema_id, schema, value):

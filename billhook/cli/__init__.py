@@ -25,8 +25,8 @@ COMMANDS = {
     "dead-letters": "list the records that were set aside, or send them again",
     "export": "save models from a running daemon",
     "import": "start tenants of a running daemon from saved models",
-    "backup": "copy a state folder, even while its daemon runs",
-    "restore": "make a state folder from a backup",
+    "backup": "copy the state to a file, even while its daemons run",
+    "restore": "make a new folder's or group's state from a backup",
     "demo-feed": "write the demo's data to a Kafka topic",
 }
 _READER_LEFT = 128 + signal.SIGPIPE

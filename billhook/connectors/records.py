@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from billhook.config import check_settings, setting
+from billhook.connectors.connect_values import field_schema, is_left_out, plain_values
 from billhook.connectors.json_text import parse_json
 from billhook.connectors.mail import MAIL_TYPE
 from billhook.core.data.labels import Label, check_label, check_weight
@@ -15,6 +16,9 @@ MAX_TENANT_CHARS = 256
 MAX_ID_CHARS = 1024
 JSON_TYPE = "application/json"
 WRAPPERS = ("none", "connect", "debezium")
+_INCOMPLETE = (
+    "Debezium left out a large value that had not changed; give the table REPLICA IDENTITY FULL"
+)
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,12 @@ def read_record(obj: Any, layout: Layout) -> Record:
         _refuse_wrapped(obj)
     check_features(features)
     is_null = label is None and record_id is not None and _is_null(obj, layout.label)
-    if record_id is not None and (label is not None or is_null) and is_empty(features):
+    may_be_late = record_id is not None and (label is not None or is_null)
+    if layout.wrapper != "none" and any(map(is_left_out, obj.values())):
+        if not may_be_late or any(map(is_left_out, (label, tenant, record_id, mailbox))):
+            raise BadRecord(_INCOMPLETE)
+        features = {}  # Its label is for the whole record, which was kept when it first came.
+    elif may_be_late and is_empty(features):
         features = {}  # A late label, from a schema or a table that must write every field.
     return Record(
         tenant_of(tenant),
@@ -190,11 +199,15 @@ def _is_debezium(obj: Any) -> bool:
 
 def _unwrap(obj: Any, wrapper: str) -> Any:
     """Open an envelope. A bare record passes, since HTTP callers share the topic's layout."""
+    schema = None
     if _is_connect(obj):
-        obj = _contents(obj["payload"])
+        obj, schema = _contents(obj["payload"]), obj["schema"]
     if wrapper == "debezium" and _is_debezium(obj):
-        obj = _contents(obj.get("after"))
-    return obj
+        before, obj = obj.get("before"), _contents(obj.get("after"))
+        schema = field_schema(schema, "after")
+        if isinstance(before, dict) and isinstance(obj, dict):  # Debezium 1 left this to readers.
+            obj = obj | {k: v for k, v in before.items() if v and is_left_out(obj.get(k))}
+    return plain_values(obj, schema)
 
 
 def _contents(value: Any) -> Any:

@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 import httpx
 from kafka import KafkaAdminClient, KafkaProducer, errors
-from kafka.admin import ConfigResource
 
 from billhook.connectors.bearer import bearer_header
 from billhook.connectors.kafka.access import KafkaAccess
+from billhook.connectors.kafka.cluster import message_limit
+from billhook.connectors.kafka.creation import Spec, create
 from billhook.connectors.kafka.internals import connection_failures
 from billhook.connectors.records import JSON_TYPE
+from billhook.connectors.tls import for_private_authorities
 from billhook.errors import BillhookError, ConfigError
 
 _LEARN_PATH = "/v1/learn"
-_USUAL_MESSAGE_BYTES = 2**20
 _KAFKA_HEADERS = [("content-type", JSON_TYPE.encode())]  # The topic's default may be raw mail.
 _LINGER_MS = 10
 _LONGEST_PAUSE_S = 300.0
@@ -48,7 +49,8 @@ class KafkaSender:
         try:
             with connection_failures() as causes, closing(KafkaAdminClient(**options)) as admin:
                 self._require_topic(admin, create)
-                limit = self._message_limit(admin)
+                # Asked beforehand, or the broker would refuse a large record's neighbours with it.
+                limit = message_limit(admin, topic)
             self._producer = KafkaProducer(
                 **options,
                 allow_auto_create_topics=False,
@@ -69,25 +71,15 @@ class KafkaSender:
                 f"cannot use Kafka at {access.kafka} ({options['security_protocol']}): {cause}"
             ) from None
 
-    def _require_topic(self, admin: KafkaAdminClient, create: bool) -> None:
+    def _require_topic(self, admin: KafkaAdminClient, may_create: bool) -> None:
         if self._topic in admin.list_topics():
             return
-        if not create:
+        if not may_create:
             raise SendFailed(
                 f"the topic {self._topic!r} does not exist, or this user may not see it; "
                 "check its name, or give --create-topic"
             )
-        with suppress(errors.TopicAlreadyExistsError):
-            admin.create_topics([self._topic], wait_for_metadata=True)
-
-    def _message_limit(self, admin: KafkaAdminClient) -> int:
-        """Asked beforehand, since the broker would refuse a large record's neighbours with it."""
-        name = "max.message.bytes"
-        with suppress(errors.KafkaError, KeyError):  # The user may lack DescribeConfigs.
-            wanted = ConfigResource("TOPIC", self._topic, [name])
-            found = admin.describe_configs([wanted], config_filter="all")
-            return int(found["topic"][self._topic][name]["value"])
-        return _USUAL_MESSAGE_BYTES
+        create(admin, {self._topic: Spec()})
 
     def send(self, batch: Sequence[Outgoing]) -> Refused:
         refused, futures = [], []
@@ -126,7 +118,12 @@ class HttpSender:
         address = _learn_url(url)
         self._url = address.copy_with(userinfo=b"")
         auth = (address.username, address.password) if address.username else None
-        self._client = httpx.Client(auth=auth, headers=bearer_header(), timeout=timeout_s)
+        self._client = httpx.Client(
+            auth=auth,
+            headers=bearer_header(),
+            timeout=timeout_s,
+            verify=for_private_authorities(httpx.create_ssl_context()),
+        )
         self._timeout_s, self._notify, self._sleep, self._clock = timeout_s, notify, sleep, clock
 
     def send(self, batch: Sequence[Outgoing]) -> Refused:

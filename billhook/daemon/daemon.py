@@ -3,6 +3,7 @@
 import heapq
 import logging
 import math
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -19,6 +20,7 @@ from billhook.connectors.formats.parts import array_elements
 from billhook.connectors.kafka.batches import compile_scan
 from billhook.connectors.kafka.cluster import Cluster
 from billhook.connectors.records import Record
+from billhook.connectors.state.kafka.assignor import Introduction
 from billhook.connectors.state.kafka.state import GroupSettings, KafkaState
 from billhook.connectors.state.protocols import State
 from billhook.connectors.state.sqlite import SqliteState
@@ -75,6 +77,7 @@ class Daemon:
         forwarder = Forwarder(self._cluster, settings.dead_letter_topic, self.shards)
         wanted = {
             self._consumer.worker: settings.topics,
+            self._consumer.lag.worker: settings.topics,
             forwarder.worker: settings.dead_letter_topic,
         }
         self._workers = [worker for worker, setting in wanted.items() if setting]
@@ -211,7 +214,7 @@ class Daemon:
             ),
             "loaded_tenants": lambda: len(self._cache),
             "owned_shards": lambda: len(owned()),
-            "consumer_lag": lambda: self._consumer.lag,
+            "consumer_lag": lambda: self._consumer.lag.messages,
             "backlog_records": lambda: self.state.backlog.records,
             "checkpoint_age_seconds": checkpoint_age_s,
             "dead_letters": dead_letters,
@@ -228,6 +231,7 @@ def _open_state(settings: Settings, cluster: Cluster, losses: Losses) -> State:
             settings.shards,
             settings.session_timeout_s,
             losses.tolerate,
+            Introduction(f"{socket.gethostname()}:{settings.port}", settings.shared()),
         )
         return KafkaState(cluster, group)
     return SqliteState(Path(settings.state).expanduser())

@@ -61,7 +61,7 @@ def resend(daemon: Daemon, ids: Collection[str] | None) -> dict[str, Any]:
 
 def _read_again(daemon: Daemon, letter: Letter) -> Delivery:
     delivery, decoder = Delivery(), daemon.decoder
-    decoded = decoder.decode(letter.payload, decoder.envelope(letter.headers))
+    decoded = decoder.decode(letter.payload, decoder.envelope(letter.headers), letter.topic)
     if letter.rebuilt:  # It may have been mail, whose tenant has no field in the layout.
         decoded.records = [(at, e._replace(tenant=letter.tenant)) for at, e in decoded.records]
         decoded.originals = {}
@@ -86,7 +86,9 @@ def erase(
     """Remove the stored text of a record or a mailbox. Its dead letters may be in any shard."""
 
     def is_meant(letter: Letter) -> bool:
-        decoded = daemon.decoder.decode(letter.payload, daemon.decoder.envelope(letter.headers))
+        decoded = daemon.decoder.decode(
+            letter.payload, daemon.decoder.envelope(letter.headers), letter.topic
+        )
         return any(
             each.mailbox == mailbox if mailbox else record_id in (each.id, each.content_id)
             for _, each in decoded.records

@@ -26,6 +26,11 @@ CONFIG_VARIABLE = f"{PREFIX}CONFIG"
 
 _KAFKA_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _LOSS_NAME = re.compile(r"true|[0-9a-f]{8}")
+_OFFSET = re.compile(r"(?:kafka:)?(.+)/([0-9]{1,9})@([0-9]{1,19})")
+_SHARED = (
+    *("start", "prediction_topic", "dead_letter_topic", "max_dead_letters", "max_tenants"),
+    *("retention_hours", "max_kept_mb", "implied_after_hours", "implied_label"),
+)
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -42,8 +47,9 @@ class Settings:
     label_topic: str = setting("", "input topics that hold labels alone", many=True)
     group: str = setting("billhook", "consumer group; it also names the internal topics")
     start: str = setting(
-        "earliest", "where to start on a new partition: earliest, latest, group or an ISO 8601 time"
+        "earliest", "where to start on a new topic: earliest, latest, group or an ISO 8601 time"
     )
+    skip_offset: str = setting("", "messages to set aside, as TOPIC/PARTITION@OFFSET", many=True)
     shards: int = setting(8, "partitions of new internal topics", within=(1, 256))
     session_timeout_s: float = setting(
         10.0, "silence after which the group moves a daemon's tenants", within=(1, 300)
@@ -153,6 +159,8 @@ class Settings:
         for role, name in outputs:
             if name in self.topics:
                 raise ConfigError(f"{role} must not be an input topic")
+        for topic in {topic for topic, *_ in self.skipped_offsets} - set(self.topics):
+            raise ConfigError(f"skip_offset names {topic!r}, which is not an input topic")
         if self.prediction_topic and not self.topic:
             raise ConfigError("prediction_topic needs records to answer; set topic (--topic)")
 
@@ -212,6 +220,21 @@ class Settings:
     @property
     def label_topics(self) -> list[str]:
         return split(self.label_topic)
+
+    @property
+    def skipped_offsets(self) -> set[tuple[str, int, int]]:
+        found = [_OFFSET.fullmatch(each) for each in split(self.skip_offset)]
+        if not all(found):
+            raise ConfigError(f"skip_offset={self.skip_offset!r} must be TOPIC/PARTITION@OFFSET")
+        return {(each[1], int(each[2]), int(each[3])) for each in found if each}
+
+    def shared(self) -> dict[str, Any]:
+        """Return the settings on which a group's daemons should agree. None is a secret."""
+        found = {name: getattr(self, name) for name in _SHARED}
+        found |= {name: sorted(split(getattr(self, name))) for name in ("topic", "label_topic")}
+        for section in (self.layout, self.model, self.verdicts):
+            found |= {e.name: getattr(section, e.name) for e in settings_of(section) if e.repr}
+        return found | {"schema_registry": "set" if self.layout.schema_registry else "not set"}
 
     @property
     def in_group(self) -> bool:

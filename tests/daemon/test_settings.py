@@ -67,3 +67,11 @@ def test_a_secret_has_no_flag_and_is_never_shown(tmp_path, capsys):
     with pytest.raises(ConfigError) as refusal:
         load_settings({}, {}, tmp_path / "c.toml")
     assert "123456" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("named", "words"), [("mail:0:7", "TOPIC/PARTITION@OFFSET"), ("other/0@7", "not an input")]
+)
+def test_an_offset_to_skip_must_name_a_message_of_the_input(named, words):
+    with pytest.raises(ConfigError, match=words):
+        load_settings({"kafka": "127.0.0.1:1", "topic": "mail", "skip_offset": named})

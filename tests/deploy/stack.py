@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import yaml
 
-from tests.broker import JVM_FLAGS, Broker, fetch_jars, free_ports
+from tests.broker import Broker, free_ports, java
 from tests.programs import ROOT, environment, needs, started
 
 
@@ -72,10 +72,8 @@ class Stack(ExitStack):
                 if key.startswith("KAFKA_")
             )
         )
-        java = ["java", *JVM_FLAGS, "-cp", f"{fetch_jars()}/*", "kafka.tools.StorageTool"]
-        subprocess.run(
-            [*java, "format", "-t", variables["CLUSTER_ID"], "-c", properties], check=True
-        )
+        tool = ["kafka.tools.StorageTool", "format", "-t", variables["CLUSTER_ID"]]
+        subprocess.run([*java(), *tool, "-c", properties], check=True)
         port = int(self.published("kafka").split(":")[1])
         self.enter_context(Broker(self._folder, port=port))
 

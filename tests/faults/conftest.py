@@ -1,12 +1,6 @@
 import pytest
 
-from tests.faults.harness import Fleet, unique
-
-
-@pytest.fixture
-def fleet(tmp_path):
-    with Fleet(tmp_path) as fleet:
-        yield fleet
+from tests.faults.harness import unique
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ import psutil
 from kafka import KafkaConsumer, KafkaProducer
 from prometheus_client.parser import text_string_to_metric_families
 
+from billhook.cli import main
 from tests.broker import free_ports
 from tests.faults.oracle import SMALL_MODEL, outcome_of, undisturbed, until
 
@@ -26,6 +27,11 @@ def _enter(*arguments):
     from tests.faults.child import run
 
     run(*arguments)
+
+
+def billhook(*words):
+    """Run a command in this process, and return its exit code."""
+    return main([str(word) for word in words])
 
 
 def unique(prefix):
@@ -169,8 +175,8 @@ def post_until_accepted(daemons, records):
     until(accepted, 120, daemons[0].log)
 
 
-def read_topic(broker, topic):
-    options = {"auto_offset_reset": "earliest", "consumer_timeout_ms": 1000}
+def read_topic(broker, topic, **options):
+    options |= {"auto_offset_reset": "earliest", "consumer_timeout_ms": 1000}
     with closing(KafkaConsumer(topic, bootstrap_servers=broker.address, **options)) as consumer:
         return list(consumer)
 

@@ -142,3 +142,49 @@ def test_a_rebalance_during_restore_leaves_one_owner(fleet, broker, topic):
     a.stop()
     assert_exactly_once([b], records)
     assert owned_outcome([b]) == outcome_of(b.models())
+
+
+def generation_of(broker, group):
+    """Something that changes with each rebalance: the epoch of the first appender's id."""
+    with closing(broker.admin()) as admin:
+        [found] = admin.describe_transactions([f"{group}-append-0"]).values()
+    return found.producer_epoch
+
+
+@pytest.mark.parametrize("first", ["reader", pytest.param("other", marks=pytest.mark.chaos)])
+def test_daemons_whose_settings_disagree_say_which_and_go_on(first, fleet, broker, topic):
+    reader, other = daemons = fleet.group(2, broker)
+    reader.settings |= {"topic": topic, "schema_registry": "http://ann:hunter2@127.0.0.1:1"}
+    other.settings["retention_hours"] = 5
+    for daemon in daemons if first == "reader" else daemons[::-1]:  # The first leads the group.
+        daemon.start().ready()
+    balanced(daemons)
+    produce(broker, topic, records := make_records(600, tenants=6))
+    assert_exactly_once(daemons, records)
+    assert f":{other.settings['port']} has other settings: retention_hours is 5.0" in reader.log()
+    assert f"topic is ['{topic}'] there and [] here" in other.log()
+    group, before = reader.settings["group"], generation_of(broker, reader.settings["group"])
+    time.sleep(3)
+    assert generation_of(broker, group) == before
+    with closing(broker.admin()) as admin:
+        published = str(admin.describe_groups([group]))
+    assert "retention_hours" in published
+    assert "hunter2" not in published + reader.log() + other.log()
+
+
+def test_a_group_begins_a_topic_at_one_place(fleet, broker, topic):
+    records, daemons = make_records(900, tenants=9), fleet.group(3, broker, topic=topic)
+    produce(broker, topic, records[:300])
+    balanced([each.start(start="latest") for each in daemons])
+    produce(broker, topic, records[300:])
+    assert_exactly_once(daemons, records[300:])
+
+
+def test_a_daemon_waits_while_another_kind_of_member_has_its_group(fleet, broker, topic):
+    [daemon], records = fleet.group(1, broker, topic=topic), make_records(60)
+    options = {"bootstrap_servers": broker.address, "group_id": daemon.settings["group"]}
+    with closing(KafkaConsumer(topic, **options)) as earlier:
+        until(lambda: earlier.poll(500) or earlier.assignment())
+        daemon.start().complains("is in use by another release of billhook")
+    produce(broker, topic, records)
+    assert_exactly_once([daemon], records)

@@ -4,13 +4,8 @@ import json
 import threading
 
 from billhook import Classifier
-from billhook.cli import main
-from tests.faults.harness import assert_exactly_once, produce, settle, unique
+from tests.faults.harness import assert_exactly_once, billhook, produce, settle, unique
 from tests.faults.oracle import make_records, undisturbed, until
-
-
-def billhook(*words):
-    return main([str(word) for word in words])
 
 
 def test_a_backup_of_a_busy_daemon_restores_a_prefix_of_what_it_learned(fleet, tmp_path, capsys):

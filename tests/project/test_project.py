@@ -18,7 +18,8 @@ LAYERS = {
     "core": "warmup group classifier inspection admission model snapshot sharing verdict gdl "
     "mailboxes ensemble members report features data settings storage",
     "core.members": "registry knn mlp text trees base",
-    "connectors": "senders files state kafka formats records mail json_text bearer worker",
+    "connectors": "senders files state kafka formats records connect_values mail json_text "
+    "bearer tls worker",
     "daemon": "http spamd operations daemon ingest shards tenants feedback log context lru "
     "suspects losses events metrics settings access",
 }

@@ -69,12 +69,14 @@ class Decoder:
         self._layout = layout
         self._registry = Registry(layout.schema_registry) if layout.schema_registry else None
 
-    def decode(self, payload: bytes | None, envelope: Envelope | None = None) -> Decoded:
+    def decode(
+        self, payload: bytes | None, envelope: Envelope | None = None, topic: str = ""
+    ) -> Decoded:
         """Read a whole message at once. Raises only `RegistryUnavailable`, after which the same
         message should be tried again."""
         whole = Decoded()
         for part in self.parts(payload or b"", envelope):
-            decoded = self.decode_part(part, envelope)
+            decoded = self.decode_part(part, envelope, topic)
             if part.single:
                 return decoded
             whole.records += decoded.records
@@ -89,7 +91,8 @@ class Decoder:
             return parts_of(payload, step)
         return iter([Part(0, [payload], single=True)])
 
-    def decode_part(self, part: Part, envelope: Envelope | None) -> Decoded:
+    def decode_part(self, part: Part, envelope: Envelope | None, topic: str = "") -> Decoded:
+        """The `topic` that it came from tells a Schema Registry which schema an id means."""
         if not part.single:
             return self._decode_records(part)
         [payload] = part.texts
@@ -100,7 +103,7 @@ class Decoder:
                 raise BadRecord(part.fault)
             if envelope is not None:
                 return self._decode_mail(payload, envelope)
-            return self._decode_single(payload)
+            return self._decode_single(payload, topic)
         except Deleted:
             return Decoded(skipped=1, single=True)
         except BadRecord as error:
@@ -124,7 +127,7 @@ class Decoder:
         record = record._replace(id=record.id if has_own_id else mail.id, content_id=mail.id)
         return Decoded([(0, record)], [], 0, True, {0: payload}, MAIL_TYPE)
 
-    def _as_json(self, payload: bytes) -> bytes:
+    def _as_json(self, payload: bytes, topic: str) -> bytes:
         """Each format that is not JSON is turned into JSON here."""
         if not is_framed(payload):
             return payload.removeprefix(BOM_UTF8).strip()
@@ -133,10 +136,10 @@ class Decoder:
                 "this has Schema Registry framing (Avro, Protobuf or JSON Schema); "
                 "set schema_registry (--schema-registry)"
             )
-        return self._registry.to_json(payload)
+        return self._registry.to_json(payload, topic)
 
-    def _decode_single(self, payload: bytes) -> Decoded:
-        text = self._as_json(payload)
+    def _decode_single(self, payload: bytes, topic: str) -> Decoded:
+        text = self._as_json(payload, topic)
         if not text or text == b"null":
             return Decoded(skipped=1)
         if is_framed(payload) and text.startswith(b"["):

@@ -1,14 +1,24 @@
 """kafka-python clients with the settings that exactly-once needs, and calls that cannot hang."""
 
+import logging
 import threading
 from collections.abc import Callable, Collection
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.errors import KafkaError, UnknownTopicOrPartitionError, for_code
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
+from kafka.admin import ConfigResource
+from kafka.errors import (
+    InvalidProducerIdMappingError,
+    KafkaError,
+    UnknownTopicOrPartitionError,
+    UnsupportedCompressionTypeError,
+    UnsupportedForMessageFormatError,
+    for_code,
+)
 
-from billhook.connectors.kafka.access import KafkaAccess
+from billhook.connectors.kafka.access import CODECS, KafkaAccess
 from billhook.connectors.kafka.internals import (
     Unpack,
     close_quietly,
@@ -16,10 +26,22 @@ from billhook.connectors.kafka.internals import (
     connection_failures,
     read_batches_with,
 )
+from billhook.connectors.kafka.positions import NO_ID
+from billhook.connectors.kafka.producer import Producer
 from billhook.errors import Unavailable
 
-TIMEOUT_S = 15.0
+TIMEOUT_S = 15
+"""How long the broker may be silent."""
+USUAL_MESSAGE_BYTES = 2**20
+
 T = TypeVar("T")
+_REFUSED_CODEC = UnsupportedCompressionTypeError, UnsupportedForMessageFormatError
+
+log = logging.getLogger("billhook")
+
+
+class NeedsNewProducer(Unavailable):
+    """The broker refused a producer for a reason that will not apply to the next one."""
 
 
 class Topic(NamedTuple):
@@ -45,7 +67,7 @@ class Patience:
 
 class Cluster:
     def __init__(self, access: KafkaAccess) -> None:
-        self._access = access
+        self._access, self._codec = access, access.kafka_compression
         self._admin: KafkaAdminClient | None = None
         self._admin_lock = threading.Lock()
 
@@ -60,14 +82,14 @@ class Cluster:
         read_batches_with(consumer, unpack)
         return consumer
 
-    def producer(self, **options: Any) -> KafkaProducer:
+    def producer(self, **options: Any) -> Producer:
         exact = {
             "enable_idempotence": True,
             "metrics_enabled": False,
-            "compression_type": "lz4",
+            "compression_type": None if self._codec == "none" else self._codec,
             "max_block_ms": 1000 * TIMEOUT_S,
         }
-        return self._connect(KafkaProducer, exact | options)
+        return self._connect(Producer, exact | options)
 
     def _connect(self, kind: Callable[..., T], options: dict[str, Any]) -> T:
         common = {
@@ -81,8 +103,11 @@ class Cluster:
         except KafkaError as error:
             raise self._unavailable(causes[0] if causes else error) from None
 
-    def within_time(self, work: Callable[[], T], timeout_s: float = TIMEOUT_S) -> T:
-        """Run `work` on a thread of its own, since several client calls take no timeout."""
+    def within_time(self, work: Callable[[], T], producer: Producer | None = None) -> T:
+        """Run `work` on a thread of its own, since several client calls take no timeout.
+
+        It may go on for as long as `producer` makes progress.
+        """
         result: Future[T] = Future()
 
         def run() -> None:
@@ -91,13 +116,33 @@ class Cluster:
             except BaseException as error:
                 result.set_exception(error)
 
+        def progress() -> int:
+            return producer.sent + producer.answered if producer else 0
+
         threading.Thread(target=run, daemon=True).start()
+        # Waits are counted, and no clock is read, so a pause of this process is not the broker's.
+        silent_s, seen = 0, progress()
+        while not wait([result], 1).done:
+            silent_s, seen = silent_s + 1 if seen == progress() else 0, progress()
+            if silent_s >= TIMEOUT_S:
+                owed = producer.sent - producer.answered if producer else 0
+                about = f"; {owed:,} messages are unconfirmed" if owed else ""
+                raise self._unavailable(f"no answer in {TIMEOUT_S} s{about}")
         try:
-            return result.result(timeout_s)
-        except TimeoutError:
-            raise self._unavailable(f"no answer in {timeout_s:.0f} s") from None
+            return result.result()
         except KafkaError as error:
-            raise self._unavailable(error) from None
+            raise self._explained(error, producer) from None
+
+    def _explained(self, error: KafkaError, producer: Producer | None) -> Unavailable:
+        """kafka-python wraps some errors in the text of others, so they are known by name."""
+        failure, codec = self._unavailable(error), producer and producer.config["compression_type"]
+        if codec and any(each.__name__ in str(error) for each in _REFUSED_CODEC):
+            self._codec = CODECS[CODECS.index(codec) + 1]
+            log.warning("%s; changing kafka_compression from %s to %s", failure, codec, self._codec)
+            return NeedsNewProducer(str(failure))
+        if InvalidProducerIdMappingError.__name__ in str(error):
+            return NeedsNewProducer(f"{failure}; the transactional id has expired")
+        return failure
 
     def _unavailable(self, cause: object) -> Unavailable:
         return Unavailable(f"Kafka at {self._access.kafka}: {cause}")
@@ -122,20 +167,25 @@ class Cluster:
         found = {}
         for topic in self.administer(lambda admin: admin.describe_topics(list(names))):
             if topic["error_code"] == 0:
-                found[topic["name"]] = Topic(str(topic.get("topic_id")), len(topic["partitions"]))
+                topic_id = str(topic.get("topic_id") or NO_ID)
+                found[topic["name"]] = Topic(topic_id, len(topic["partitions"]))
             elif topic["error_code"] != UnknownTopicOrPartitionError.errno:
                 cause = for_code(topic["error_code"]).__name__
                 raise self._unavailable(f"{cause} on topic {topic['name']!r}")
         return found
 
-    def offsets(self, partitions: Collection[TopicPartition], at: int) -> dict[TopicPartition, int]:
-        """Look up committed data by `OffsetSpec` or by time; -1 means that none is so late."""
+    def offsets(
+        self, partitions: Collection[TopicPartition], at: int, *, committed: bool = True
+    ) -> dict[TopicPartition, int]:
+        """Look up offsets by `OffsetSpec` or by time; -1 means that none is so late.
+
+        What is `committed` ends where the oldest open transaction begins.
+        """
         wanted = dict.fromkeys(partitions, at)
         if not wanted:
             return {}
-        found = self.administer(
-            lambda admin: admin.list_partition_offsets(wanted, "read_committed")
-        )
+        isolation = "read_committed" if committed else "read_uncommitted"
+        found = self.administer(lambda admin: admin.list_partition_offsets(wanted, isolation))
         return {partition: each.offset for partition, each in found.items()}
 
     def group_offsets(self, group: str) -> dict[TopicPartition, int]:
@@ -145,3 +195,13 @@ class Cluster:
     def close(self) -> None:
         if self._admin:
             close_quietly(self._admin)
+
+
+def message_limit(admin: KafkaAdminClient, topic: str) -> int:
+    """Return the bytes that a topic takes in one message."""
+    name = "max.message.bytes"
+    with suppress(KafkaError, KeyError):  # The user may lack DescribeConfigs.
+        wanted = ConfigResource("TOPIC", topic, [name])
+        found = admin.describe_configs([wanted], config_filter="all")
+        return int(found["topic"][topic][name]["value"])
+    return USUAL_MESSAGE_BYTES

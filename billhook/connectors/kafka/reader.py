@@ -1,9 +1,7 @@
 """Reads a share of the input partitions as one stream, in order of timestamp."""
 
-import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
-from datetime import datetime
+from collections.abc import Collection, Mapping
 from itertools import chain
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -13,10 +11,10 @@ from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 
 from billhook.connectors.kafka.batches import Message, unpack
-from billhook.connectors.kafka.cluster import Cluster, Patience, Topic
+from billhook.connectors.kafka.cluster import Cluster, Patience
 from billhook.connectors.kafka.internals import close_quietly, set_fetch_wait
-from billhook.connectors.kafka.positions import Position, Share
-from billhook.errors import Lost, Unavailable
+from billhook.connectors.kafka.positions import Position, Positions
+from billhook.errors import Unavailable
 
 BATCH_MESSAGES = 5_000
 BATCH_BYTES = 8 * 2**20
@@ -26,9 +24,6 @@ QUEUE_BYTES = 2**20
 """A partition is paused while this much of it waits to be merged."""
 FETCH_WAIT_MS, IDLE_FETCH_WAIT_MS = 100, 1000
 """One request serves all of a broker's partitions, so a wait on idle ones holds up a busy one."""
-WAY_OUT = "start with {} to read on from the oldest message that it has"
-
-log = logging.getLogger("billhook")
 
 _time, _size = attrgetter("timestamp"), attrgetter("serialized_value_size")
 
@@ -60,62 +55,24 @@ def _is_full(queue: list[Message]) -> bool:
 
 
 class InputReader:
-    def __init__(self, cluster: Cluster, topics: Mapping[str, Topic], share: Share) -> None:
-        self._cluster, self._topics, self._share = cluster, topics, share
-        self._queues: dict[TopicPartition, list[Message]] = {
-            partition: [] for partition in sorted(share.partitions)
-        }
-        self._ends: dict[TopicPartition, int] = {}
+    def __init__(self, cluster: Cluster, positions: Positions) -> None:
+        self._cluster = cluster
+        self._queues: dict[TopicPartition, list[Message]] = {at: [] for at in sorted(positions)}
+        self._inside = dict(positions)
+        """The latest place in each partition that may lie inside a message."""
         self._patience = Patience()
+        self._refresh_ends()
         self._consumer = cluster.consumer(
             unpack,
             max_partition_fetch_bytes=2 * 2**20,
             max_poll_records=POLL_MESSAGES,
         )
+        if positions:
+            self._consumer.assign(list(positions))
+        for partition, position in positions.items():
+            self._consumer.seek(partition, position.offset)
 
-    def seek(self, start: str | datetime, group: str, tolerate: Callable[[Lost], None]) -> None:
-        """Go to the logged positions; `start` places the partitions that have none."""
-        firsts = self._cluster.offsets(self._queues, OffsetSpec.EARLIEST)
-        self.refresh_ends()
-        fresh = self._share.partitions - self._share.positions.keys()
-        offsets = firsts | self._starting_offsets(fresh, start, group, firsts)
-        for partition in self._share.partitions - fresh:
-            if not (loss := self._loss(partition, firsts[partition])):
-                offsets[partition] = self._share.positions[partition].offset
-            else:
-                tolerate(Lost(loss, WAY_OUT, which=(partition, self._share.positions[partition])))
-        if offsets:
-            self._consumer.assign(list(offsets))
-        for partition, offset in offsets.items():
-            self._consumer.seek(partition, offset)
-
-    def _starting_offsets(
-        self,
-        fresh: Collection[TopicPartition],
-        start: str | datetime,
-        group: str,
-        firsts: Mapping[TopicPartition, int],
-    ) -> dict[TopicPartition, int]:
-        if isinstance(start, datetime):
-            found = self._cluster.offsets(fresh, max(0, int(start.timestamp() * 1000)))
-            return {at: offset if offset >= 0 else self._ends[at] for at, offset in found.items()}
-        if start == "group" and fresh:
-            found = self._cluster.group_offsets(group)
-            return {at: max(found[at], firsts[at]) for at in fresh if at in found}
-        return {}
-
-    def _loss(self, partition: TopicPartition, first: int) -> str | None:
-        topic_id, offset = self._share.positions[partition]
-        where = f"topic {partition.topic!r} partition {partition.partition}"
-        if topic_id != self._topics[partition.topic].id:
-            return f"topic {partition.topic!r} was deleted and created again"
-        if offset < first:
-            return f"offsets {offset} to {first - 1} of {where} expired before they were read"
-        if offset > self._ends[partition]:
-            return f"{where} ends before offset {offset}, which was already read"
-        return None
-
-    def refresh_ends(self) -> None:
+    def _refresh_ends(self) -> None:
         self._ends = self._cluster.offsets(self._queues, OffsetSpec.LATEST)
 
     def advance(self, messages: list[Message]) -> None:
@@ -138,7 +95,7 @@ class InputReader:
         for partition, records in fetched.items():
             self._queues[partition] += records
         if fetched and len(self._queues) > 1:
-            self.refresh_ends()
+            self._refresh_ends()
         return merge_by_time(self._queues, self._behind())
 
     def _starved(self) -> bool:
@@ -153,17 +110,24 @@ class InputReader:
             raise Unavailable(f"the position in topic {partition.topic!r} is unknown")
         return offset
 
-    def positions(self) -> dict[TopicPartition, Position]:
-        """Where to resume so as to get exactly the messages that have not been moved past."""
-        return {
-            at: Position(
-                self._topics[at.topic].id, queue[0].offset if queue else self._fetched_to(at)
-            )
-            for at, queue in self._queues.items()
-        }
+    def first_item(self, topic: str, partition: int, offset: int) -> int:
+        """Return how many of a message's records have been moved past."""
+        inside = self._inside[topic, partition]
+        return inside.item if inside.offset == offset else 0
 
-    def lag(self) -> int:
-        return sum(max(0, self._ends[at] - to.offset) for at, to in self.positions().items())
+    def advance_inside(self, message: Message, item: int) -> None:
+        """Move past the records of a message that come before `item`."""
+        at = TopicPartition(message.topic, message.partition)
+        self._inside[at] = self._inside[at]._replace(offset=message.offset, item=item)
+
+    def positions(self) -> dict[TopicPartition, Position]:
+        """Where to resume so as to get exactly the records that have not been moved past."""
+        found = {}
+        for at, queue in self._queues.items():
+            offset = queue[0].offset if queue else self._fetched_to(at)
+            item = self.first_item(at.topic, at.partition, offset)
+            found[at] = Position(self._inside[at].topic_id, offset, item)
+        return found
 
     def close(self) -> None:
         close_quietly(self._consumer)

@@ -1,13 +1,16 @@
 """The internal topics of a group: created with the settings that they need, or checked."""
 
+import logging
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
+from kafka import OffsetSpec, TopicPartition
 from kafka.admin import ConfigResource
-from kafka.errors import TopicAlreadyExistsError, for_code
+from kafka.protocol.api_key import ApiKey
 
-from billhook.connectors.kafka.cluster import Cluster, Topic
+from billhook.connectors.kafka.cluster import USUAL_MESSAGE_BYTES, Cluster, Topic
+from billhook.connectors.kafka.creation import Spec, create_topics
+from billhook.connectors.kafka.internals import newest_version
 from billhook.errors import ConfigError, Lost, Unavailable
 
 PIECE_BYTES = 512 * 1024
@@ -21,10 +24,19 @@ REQUIRED = {
     "blobs": _COMPACTED,
     "records": _COMPACTED,
 }
-# A broker frees space only in closed segments.
-_SEGMENTS = {"segment.bytes": str(8 * 2**20), "segment.ms": str(3600 * 1000)}
-# Without this, a quiet topic would keep what was deleted or has expired for ever.
-_SEGMENTS["max.compaction.lag.ms"] = str(24 * 3600 * 1000)
+_HOUR_MS = 3_600_000
+PREFERRED = {
+    # A broker frees space only in closed segments. Hosted ones refuse small and brief segments.
+    "segment.bytes": (8 * 2**20, 64 * 2**20),
+    "segment.ms": (_HOUR_MS, 24 * _HOUR_MS),
+    # Without this, a quiet topic would keep what was deleted or has expired for ever.
+    "max.compaction.lag.ms": (24 * _HOUR_MS, 7 * 24 * _HOUR_MS),
+}
+LEAST_VERSION = "2.5"
+_FENCING_COMMIT = 3
+"""The version of TxnOffsetCommit that came with it. An earlier one ignores who is committing."""
+
+log = logging.getLogger("billhook")
 
 
 class Internal(NamedTuple):
@@ -43,48 +55,54 @@ class Internal(NamedTuple):
         return self.described[self.log].partitions
 
 
-def create_topics(cluster: Cluster, wanted: Mapping[str, Mapping[str, Any]]) -> dict[str, Topic]:
-    """Create whichever are absent, with the broker's replication factor, and describe them all."""
-    present = cluster.describe(wanted)
-    absent = {name: spec for name, spec in wanted.items() if name not in present}
-
-    def create(admin: KafkaAdminClient) -> None:
-        for topic in admin.create_topics(absent, raise_errors=False)["topics"]:
-            if topic["error_code"] not in (0, TopicAlreadyExistsError.errno):
-                raise for_code(topic["error_code"])(f"cannot create topic {topic['name']!r}")
-        admin.wait_for_topics(absent)
-
-    if absent:
-        cluster.administer(create)
-        present = cluster.describe(wanted)
-    if len(present) < len(wanted):
-        raise Unavailable(f"waiting for topic {min(wanted.keys() - present.keys())!r}")
-    return present
+def internal_names(group: str) -> list[str]:
+    return [f"{group}-{role}" for role in REQUIRED]
 
 
 def open_topics(
     cluster: Cluster, group: str, shards: int, tolerate: Callable[[Lost], None]
 ) -> Internal:
-    required = {f"{group}-{role}": settings for role, settings in REQUIRED.items()}
+    _check_version(cluster)
+    required = dict(zip(internal_names(group), REQUIRED.values(), strict=True))
+    log_topic, state, blobs, records = required
     present = cluster.describe(required)
     if 0 < len(present) < len(required):
         shards = next(iter(present.values())).partitions
         if _has_data(cluster, present):
             # Another daemon may have created and used the others since the first look.
             # State of format 1 has no topic for records. A learner notices any that are missing.
-            for name in required.keys() - cluster.describe(required).keys() - {f"{group}-records"}:
+            for name in required.keys() - cluster.describe(required).keys() - {records}:
                 what, ids = f"topic {name!r} was deleted", sorted(present.items())
                 tolerate(Lost(what, "use a new group, or {}", which=(name, ids)))
-    specs = {
-        name: {"num_partitions": shards, "configs": settings | _SEGMENTS}
-        for name, settings in required.items()
-    }
+    specs = {name: Spec(shards, settings, PREFERRED) for name, settings in required.items()}
     described = create_topics(cluster, specs)
     if len({topic.partitions for topic in described.values()}) > 1:
         raise ConfigError(f"topics {', '.join(required)} must have the same number of partitions")
     _check_settings(cluster, required)
-    log, state, blobs, records = required
-    return Internal(log, state, blobs, records, described)
+    _check_replicas(cluster, list(required))
+    return Internal(log_topic, state, blobs, records, described)
+
+
+def _check_version(cluster: Cluster) -> None:
+    newest = cluster.administer(lambda admin: newest_version(admin, ApiKey.TxnOffsetCommit))
+    if newest < _FENCING_COMMIT:
+        raise ConfigError(
+            f"state=kafka needs the transactions of Kafka {LEAST_VERSION} or later, "
+            "which these brokers lack; keep the state in a folder"
+        )
+
+
+def _check_replicas(cluster: Cluster, names: list[str]) -> None:
+    if lone := [
+        topic["name"]
+        for topic in cluster.administer(lambda admin: admin.describe_topics(names))
+        if any(len(each["replica_nodes"]) == 1 for each in topic["partitions"])
+    ]:
+        log.warning(
+            "there is only one replica of %s, so a broker's disk can take the state with it; "
+            "add replicas, or run billhook backup",
+            ", ".join(sorted(lone)),
+        )
 
 
 def _has_data(cluster: Cluster, topics: Mapping[str, Topic]) -> bool:
@@ -103,9 +121,9 @@ def _check_settings(cluster: Cluster, required: Mapping[str, Mapping[str, str]])
         if not actual:
             raise Unavailable(f"topic {name!r} does not show its settings; allow DescribeConfigs")
         for key, value in settings.items():
-            if actual[key] != value:
+            if actual.get(key, value) != value:  # A service that imitates Kafka may lack one.
                 raise ConfigError(f"topic {name!r} has {key}={actual[key]}; it needs {value}")
-        if int(actual["max.message.bytes"]) < PIECE_BYTES * 5 // 4:
+        if int(actual.get("max.message.bytes", USUAL_MESSAGE_BYTES)) < PIECE_BYTES * 5 // 4:
             raise ConfigError(f"topic {name!r} needs max.message.bytes of {PIECE_BYTES * 5 // 4}")
 
 

@@ -2,52 +2,83 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
-from billhook.connectors.kafka.cluster import TIMEOUT_S, Cluster
+from billhook.connectors.kafka.access import CODECS
+from billhook.connectors.kafka.cluster import Cluster, NeedsNewProducer
 from billhook.connectors.kafka.internals import close_quietly
+from billhook.connectors.kafka.producer import Producer
+from billhook.errors import Unavailable
 
-SLOWEST_BYTES_PER_S = 5 * 2**20
 TRANSACTION_TIMEOUT_MS = 60_000
+RENEWALS = len(CODECS)
+"""In one commit: one for an id that has expired, and one for each codec that can be refused."""
 
 T = TypeVar("T")
+Commit = Callable[[Callable[[Producer], Any]], Any]
 
 
 class Transactor:
-    """Opening one fences every earlier holder of its id, and ends their open transaction."""
+    """Opening one fences every earlier holder of its id, and ends their open transaction.
 
-    def __init__(self, cluster: Cluster, transactional_id: str) -> None:
-        self._cluster = cluster
-        self._producer = cluster.producer(
-            transactional_id=transactional_id,
+    It opens itself again if the broker asks for that. Another daemon may have held the id in
+    between, so `on_renewed` is then given a way to commit, and raises if that matters.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        transactional_id: str,
+        on_renewed: Callable[[Commit], None] = lambda commit: None,
+    ) -> None:
+        self._cluster, self._id, self._on_renewed = cluster, transactional_id, on_renewed
+        self._open()
+
+    def _open(self) -> None:
+        self._producer = self._cluster.producer(
+            transactional_id=self._id,
             transaction_timeout_ms=TRANSACTION_TIMEOUT_MS,
             retry_backoff_ms=20,
         )
         self.closed = False
         self._or_close(self._producer.init_transactions)
 
-    def commit(self, work: Callable[[KafkaProducer], T], size: int = 0) -> T:
-        """Run `work`, which sends about `size` bytes, in one transaction."""
+    def commit(self, work: Callable[[Producer], T]) -> T:
+        """Run `work` in one transaction. It must wait until all that it sends is confirmed."""
+        for _ in range(RENEWALS):
+            with suppress(NeedsNewProducer):
+                return self._commit(work)
+            self._open()
+            self._on_renewed(self._commit)
+        return self._commit(work)
+
+    def _commit(self, work: Callable[[Producer], T]) -> T:
+        producer, is_sent = self._producer, False
 
         def transaction() -> T:
-            self._producer.begin_transaction()
+            nonlocal is_sent
+            producer.begin_transaction()
             try:
-                result = work(self._producer)
+                result = work(producer)
             except KafkaError:
                 with suppress(KafkaError):  # Left open, it would hold up the topics' readers.
-                    self._producer.abort_transaction()
+                    producer.abort_transaction()
                 raise
-            self._producer.commit_transaction()
+            is_sent = True
+            producer.commit_transaction()
             return result
 
-        return self._or_close(transaction, TIMEOUT_S + size / SLOWEST_BYTES_PER_S)
-
-    def _or_close(self, work: Callable[[], T], timeout_s: float = TIMEOUT_S) -> T:
         try:
-            return self._cluster.within_time(work, timeout_s)
+            return self._or_close(transaction)
+        except NeedsNewProducer as error:
+            # Once the commit has been asked for it may have happened, so it is not tried again.
+            raise Unavailable(str(error)) if is_sent else error from None
+
+    def _or_close(self, work: Callable[[], T]) -> T:
+        try:
+            return self._cluster.within_time(work, self._producer)
         except BaseException:
             # A delayed commit could end this producer's next transaction, so there is no next.
             self.close()

@@ -1,17 +1,36 @@
 """A backup is one database with all that a folder held at one instant."""
 
+import fcntl
 import os
 import shutil
+import struct
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+
+import zstandard
 
 from billhook.connectors.state.checkpoints import read_blob, restore
 from billhook.connectors.state.log import Entry
-from billhook.connectors.state.pages import PAGES_SCHEMA, PAGES_TABLES
+from billhook.connectors.state.pages import PAGES_SCHEMA, PAGES_TABLES, Page
 from billhook.connectors.state.sqlite import DATABASE, PAGES, Database, SqliteBlobs, lock_folder
 from billhook.errors import BillhookError, ConfigError, Lost, Unavailable
+
+KAFKA_BACKUP = int.from_bytes(b"bhkf")
+"""SQLite's `application_id` in a backup of state on Kafka."""
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+        if sys.platform == "darwin":  # There fsync leaves data in the drive's cache.
+            with suppress(OSError):  # A network volume lacks this.
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
@@ -22,9 +41,9 @@ def replacing(path: Path) -> Iterator[Path]:
             draft = Path(folder, "draft")
             draft.touch(0o600)
             yield draft
-            with draft.open("rb") as written:
-                os.fsync(written.fileno())
+            _sync(draft)
             draft.replace(path)
+        _sync(path.parent)  # Or a power cut could undo the rename.
     except OSError as error:
         raise BillhookError(f"cannot write {path}: {error.strerror}") from None
 
@@ -61,9 +80,13 @@ def _split_pages(draft: Path, path: Path) -> None:
             database.rows("VACUUM")
 
 
-def restore_backup(path: Path, folder: Path) -> None:
+def check_readable(path: Path) -> None:
     if not os.access(path, os.R_OK) or not path.is_file():
         raise BillhookError(f"cannot read {path}")
+
+
+def restore_backup(path: Path, folder: Path, forget_positions: bool = False) -> None:
+    check_readable(path)
     with lock_folder(folder):
         if any(folder.glob("*.sqlite*")):
             raise ConfigError(f"state={str(folder)!r} already holds state; move it away first")
@@ -71,19 +94,43 @@ def restore_backup(path: Path, folder: Path) -> None:
             shutil.copyfile(path, draft)
             _verify(draft, str(path))
             _split_pages(draft, folder / PAGES)
+            if forget_positions:
+                with closing(Database(draft)) as database:
+                    database.rows("DELETE FROM inputs")
 
 
-def _verify(path: Path, what: str) -> None:
-    """Check all that a daemon would read, so that a bad copy is found while there is a good one."""
+@contextmanager
+def verifying(path: Path, what: str, *, of_kafka: bool) -> Iterator[None]:
+    """Check a backup's database, and put any loss that the caller then finds into plain words."""
     try:
         with closing(Database(path)) as database:
             if not database.check_format() or database.rows("PRAGMA quick_check") != [("ok",)]:
                 raise Lost("not a whole database")
-            blobs = SqliteBlobs(database)
-            for name in restore(blobs).blob_names() - {""}:
-                read_blob(blobs, name, "part of the checkpoint")
-            with database.transaction() as connection:
-                for (entry,) in connection.execute("SELECT CAST(entry AS BLOB) FROM log"):
-                    Entry.from_bytes(entry)
+            if (database.rows("PRAGMA application_id") == [(KAFKA_BACKUP,)]) != of_kafka:
+                kind = "a folder" if of_kafka else "state on Kafka"
+                raise ConfigError(
+                    f"{what} is a backup of {kind}, and can only be restored as that; "
+                    "billhook export and import move models from one kind of state to the other"
+                )
+        yield
     except (Lost, Unavailable):
         raise BillhookError(f"{what} is damaged, or is not billhook's") from None
+
+
+def check_page(data: bytes) -> None:
+    try:
+        if body := Page.from_bytes(data).body:
+            zstandard.decompress(body)
+    except (struct.error, ValueError, zstandard.ZstdError):
+        raise Lost("a page of kept records is damaged") from None
+
+
+def _verify(path: Path, what: str) -> None:
+    """Check all that a daemon would read, so that a bad copy is found while there is a good one."""
+    with verifying(path, what, of_kafka=False), closing(Database(path)) as database:
+        blobs = SqliteBlobs(database)
+        for name in restore(blobs).blob_names() - {""}:
+            read_blob(blobs, name, "part of the checkpoint")
+        with database.transaction() as connection:
+            for (entry,) in connection.execute("SELECT CAST(entry AS BLOB) FROM log"):
+                Entry.from_bytes(entry)

@@ -141,6 +141,13 @@ def read_head(blobs: Blobs, name: str) -> Checkpoint:
     return Checkpoint(**head, head=name)
 
 
+def moved_head(blobs: Blobs, checkpoint: Checkpoint, log_id: str) -> tuple[str, bytes]:
+    """Return the name and bytes of a checkpoint's head, for a copy of its log that has this id."""
+    head = orjson.loads(read_blob(blobs, checkpoint.head, "the checkpoint"))
+    blob = orjson.dumps(head | {"log_id": log_id})
+    return name_of(blob, _head_prefix(checkpoint.sequence)), blob
+
+
 def newest_head(blobs: Blobs) -> str:
     return max(blobs.names(HEAD), default="")
 

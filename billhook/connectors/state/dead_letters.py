@@ -29,6 +29,11 @@ class Letter(NamedTuple):
     headers: Mapping[str, bytes] = {}
     """Those that say how to read the payload: its content type and route, and mail's envelope."""
 
+    @property
+    def topic(self) -> str:
+        """Empty unless it came from Kafka."""
+        return self.source.partition("kafka:")[2].partition("/")[0]
+
     def to_json(self) -> dict[str, Any]:
         headers = {name: b64encode(value).decode() for name, value in self.headers.items()}
         return self._asdict() | {"payload": b64encode(self.payload).decode(), "headers": headers}

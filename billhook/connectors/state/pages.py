@@ -29,7 +29,9 @@ CREATE TABLE IF NOT EXISTS keys (
 ) WITHOUT ROWID;
 """
 _PRAGMAS = "PRAGMA secure_delete = ON; PRAGMA cache_size = -16384;"
-_DURABLE = (
+FULL_SYNC = "PRAGMA fullfsync = ON;"
+"""On macOS a plain fsync leaves data in the drive's cache. Elsewhere this changes nothing."""
+_DURABLE = FULL_SYNC + (
     "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864;"
 )
 

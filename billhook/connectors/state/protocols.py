@@ -37,6 +37,9 @@ class Claim(Protocol):
 
     pages: Pages
 
+    def continues(self, log_id: str) -> bool:
+        """Whether this is the log that once had that id."""
+
     def first_position(self) -> int:
         """Where the log now starts."""
 

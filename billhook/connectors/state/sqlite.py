@@ -17,7 +17,7 @@ from kafka import TopicPartition
 from billhook.connectors.kafka.positions import Position, Share
 from billhook.connectors.state.backlog import Backlog
 from billhook.connectors.state.log import Entry, Stretch
-from billhook.connectors.state.pages import Pages, empty_wal
+from billhook.connectors.state.pages import FULL_SYNC, Pages, empty_wal
 from billhook.connectors.state.protocols import Advance
 from billhook.connectors.state.receipts import Receipt, Receipts
 from billhook.errors import ConfigError, Lost, NewerState, Unavailable
@@ -44,9 +44,16 @@ CREATE TABLE log_end (position INTEGER NOT NULL);
 CREATE TABLE blobs (name TEXT PRIMARY KEY, blob BLOB NOT NULL);
 CREATE TABLE inputs (
     topic TEXT, partition INTEGER, topic_id TEXT NOT NULL, offset INTEGER NOT NULL,
+    item INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (topic, partition)
 );
 INSERT INTO log_end VALUES (0);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_UPGRADE_1 = f"""
+BEGIN;
+ALTER TABLE inputs ADD COLUMN item INTEGER NOT NULL DEFAULT 0;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -77,6 +84,7 @@ class Database:
             with suppress(FileExistsError):  # It will hold users' text.
                 path.touch(0o600, exist_ok=False)
             self._connection = sqlite3.connect(path, check_same_thread=False, timeout=BUSY_S)
+            self._connection.execute(FULL_SYNC)
         except (OSError, sqlite3.Error) as error:
             raise Unavailable(f"{path}: {error}") from None
 
@@ -124,6 +132,9 @@ class SqliteClaim:
     ) -> None:
         self.pages = pages
         self._reader, self._writer, self._appended = reader, writer, appended
+
+    def continues(self, log_id: str) -> bool:
+        return log_id == self.log_id
 
     def first_position(self) -> int:
         first = "SELECT coalesce((SELECT min(position) FROM log), position) FROM log_end"
@@ -191,11 +202,9 @@ class SqliteState:
         version = self._writer.check_format()
         for pragma in _PRAGMAS:
             self._writer.rows(f"PRAGMA {pragma}")
-        if version == 0:
+        if version < FORMAT:
             with self._writer.transaction() as connection:
-                connection.executescript(_SCHEMA)
-        elif version < FORMAT:  # The tables are the same. This keeps an earlier release out.
-            self._writer.rows(f"PRAGMA user_version = {FORMAT}")
+                connection.executescript(_UPGRADE_1 if version else _SCHEMA)
         for row in self._reader.rows("SELECT position, records, length(entry) FROM log ORDER BY 1"):
             self.backlog.add(0, *row)
 
@@ -219,7 +228,7 @@ class SqliteState:
         return SqliteBlobs(self._reader)
 
     def share(self, partitions: Collection[TopicPartition]) -> Share:
-        rows = self._reader.rows("SELECT topic, partition, topic_id, offset FROM inputs")
+        rows = self._reader.rows("SELECT topic, partition, topic_id, offset, item FROM inputs")
         positions = {TopicPartition(*row[:2]): Position(*row[2:]) for row in rows}
         return Share(frozenset(partitions), positions)
 
@@ -244,7 +253,7 @@ class SqliteState:
             rows = [(position, *each) for position, each in enumerate(encoded, end)]
             connection.executemany("INSERT INTO log VALUES (?, ?, ?)", rows)
             connection.execute("UPDATE log_end SET position = ?", (end + len(rows),))
-            connection.executemany("REPLACE INTO inputs VALUES (?, ?, ?, ?)", inputs)
+            connection.executemany("REPLACE INTO inputs VALUES (?, ?, ?, ?, ?)", inputs)
         for position, records, entry in rows:
             self.backlog.add(0, position, records, len(entry))
         self._appended.set()

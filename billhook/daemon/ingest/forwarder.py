@@ -1,17 +1,20 @@
 """Copies dead letters to a topic. After a crash one may be sent twice, under the same key."""
 
-from kafka import KafkaProducer
+from functools import partial
 
 from billhook.connectors.kafka.cluster import Cluster
+from billhook.connectors.kafka.creation import open_output
 from billhook.connectors.kafka.internals import close_quietly
-from billhook.connectors.kafka.topics import create_topics
+from billhook.connectors.kafka.positions import Output
+from billhook.connectors.kafka.producer import Producer
 from billhook.connectors.state.dead_letters import Letter
 from billhook.connectors.worker import Worker
 from billhook.daemon.shards.shards import Shards
 
 BATCH_LETTERS = 1_000
+HEADER_FRAMING_BYTES = 10
 VALUE_BYTES = 900 * 1024
-"""Kafka's default limit on a message is 1 MiB. The daemon keeps what is cut off here."""
+"""Or less, if the topic's limit leaves no more. The daemon keeps what is cut off here."""
 
 
 class Forwarder:
@@ -20,34 +23,29 @@ class Forwarder:
         self._cluster, self._topic, self._shards = cluster, topic, shards
 
     def _session(self) -> None:
-        create_topics(self._cluster, {self._topic: {}})
+        limit = open_output(self._cluster, self._topic)
         producer = self._cluster.producer()
         try:
-            while self._forward(producer) or not self.worker.stopping.wait(0.2):
+            while self._forward(producer, limit) or not self.worker.stopping.wait(0.2):
                 self.worker.report(None)
-            self._forward(producer)
+            self._forward(producer, limit)
         finally:
             close_quietly(producer)
 
-    def _forward(self, producer: KafkaProducer) -> bool:
+    def _forward(self, producer: Producer, limit: int) -> bool:
         """Return whether there may be more to send."""
         more = False
         for shard in self._shards.all():
             if self._shards.owns(shard.index) and (letters := shard.letters.unsent(BATCH_LETTERS)):
-                self._send(producer, letters)
+                copies = [_copy_of(letter, self._topic, limit) for letter in letters]
+                self._cluster.within_time(partial(producer.send_all, copies), producer)
                 shard.letters.mark_sent(letters)
                 more |= len(letters) == BATCH_LETTERS
         return more and not self.worker.stopping.is_set()
 
-    def _send(self, producer: KafkaProducer, letters: list[Letter]) -> None:
-        def send_all() -> None:
-            for sent in [producer.send(self._topic, **_message(letter)) for letter in letters]:
-                sent.get()
 
-        self._cluster.within_time(send_all)
-
-
-def _message(letter: Letter) -> dict[str, object]:
+def _copy_of(letter: Letter, topic: str, limit: int) -> Output:
+    """Return a message of at most `limit` bytes. A header that does not fit is left out."""
     facts = {
         "source": letter.source,
         "offset": "" if letter.offset is None else letter.offset,
@@ -56,6 +54,11 @@ def _message(letter: Letter) -> dict[str, object]:
         "rebuilt": str(letter.rebuilt).lower(),
         "size": len(letter.payload),
     }
-    headers = [(f"billhook.{name}", str(value).encode()) for name, value in facts.items()]
-    headers += letter.headers.items()
-    return {"key": letter.id.encode(), "value": letter.payload[:VALUE_BYTES], "headers": headers}
+    wanted = {f"billhook.{name}": str(value).encode() for name, value in facts.items()}
+    key, headers = letter.id.encode(), []
+    room = limit - len(key)
+    for name, value in (*wanted.items(), *letter.headers.items()):
+        if (size := len(name) + len(value) + HEADER_FRAMING_BYTES) <= room:
+            headers.append((name, value))
+            room -= size
+    return Output(topic, letter.payload[: min(room, VALUE_BYTES)], key, headers)

@@ -12,7 +12,7 @@ from billhook.connectors.kafka.positions import Output
 from billhook.connectors.records import Record
 from billhook.daemon.ingest.intake import Delivery, Intake
 from billhook.daemon.ingest.predictions import predict, row_to_keep
-from billhook.daemon.log.rows import NULL_LABELLED, PREDICTED, Row
+from billhook.daemon.log.rows import NULL_LABELLED, PREDICTED, Row, letter_for, row_of
 from billhook.daemon.settings import Settings
 from billhook.daemon.shards.shards import Shards
 
@@ -25,10 +25,19 @@ class Question(NamedTuple):
 
 
 class Questions(list[Question]):
-    """The unlabelled records that came with one delivery. They are predicted together."""
+    """The unlabelled records of a delivery that await an answer. They are predicted together."""
 
-    def __init__(self, delivery: Delivery, intake: Intake) -> None:
-        self._delivery, self._intake = delivery, intake
+    def __init__(
+        self,
+        delivery: Delivery,
+        intake: Intake,
+        shards: Shards,
+        settings: Settings,
+        reply_bytes: int,
+    ) -> None:
+        """`reply_bytes` is the most that the prediction topic takes in a key and a value."""
+        self._delivery, self._intake, self._shards = delivery, intake, shards
+        self._settings, self._reply_bytes = settings, reply_bytes
 
     def collect(
         self,
@@ -53,20 +62,30 @@ class Questions(list[Question]):
             delivery, Decoded([], decoded.rejected, decoded.skipped), source, offset, headers
         )
 
-    def answer(self, shards: Shards, settings: Settings) -> list[Output]:
+    def answer(self) -> list[Output]:
         """Return the replies, and put the records to keep in their places among the labels."""
+        if not self:
+            return []
+        settings, delivery = self._settings, self._delivery
         asked = Decoded([(number, each.record) for number, each in enumerate(self)])
-        answers, delivery = predict(shards, asked, settings.verdicts), self._delivery
-        outputs, rows, taken = [], list[Row](), 0
+        answers = predict(self._shards, asked, settings.verdicts)
+        outputs, rows = [], list[Row]()
+        first = taken = self[0].rows_before
         for number, (record, place, key, rows_before) in enumerate(self):
             answer = answers[number]
-            reply = {"id": record.id, "tenant": record.tenant, **answer}
-            outputs.append(Output(settings.prediction_topic, orjson.dumps(reply), key))
+            reply = orjson.dumps({"id": record.id, "tenant": record.tenant, **answer})
+            if (size := len(reply) + len(key or b"")) > self._reply_bytes:
+                reason = f"its reply of {size:,} bytes is more than the prediction topic takes"
+                row = row_of(record, place, PREDICTED)
+                delivery.refused.append(letter_for(row, reason, settings.layout))
+                continue
+            outputs.append(Output(settings.prediction_topic, reply, key))
             kind = NULL_LABELLED if record.is_null else PREDICTED
-            if row := row_to_keep(record, place, answer, kind):
-                rows += [*delivery.rows[taken:rows_before], row]
+            if kept := row_to_keep(record, place, answer, kind):
+                rows += [*delivery.rows[taken:rows_before], kept]
                 taken, delivery.kept = rows_before, delivery.kept + 1
-        delivery.rows = rows + delivery.rows[taken:]
+        delivery.rows[first:taken] = rows
+        self.clear()
         return outputs
 
 

@@ -83,7 +83,7 @@ class ShardLearner:
         if losses.names:
             shard.discard_lost()
         first = claim.first_position()
-        if checkpoint.sequence and checkpoint.log_id != claim.log_id:
+        if checkpoint.sequence and not claim.continues(checkpoint.log_id):
             what = "the log topic was created again or given partitions"
             losses.tolerate(Lost(what, which=claim.log_id))
             shard.resume_at(first)

@@ -1,13 +1,20 @@
 import json
 import logging
+import time
+import uuid
 from base64 import b64encode
 from datetime import UTC, datetime
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 
+from billhook.connectors.connect_values import VARIABLE_DECIMAL as VARIABLE
+from billhook.connectors.formats import schema_registry
 from billhook.connectors.formats.decoder import Decoder, RegistryUnavailable
+from billhook.connectors.formats.schema_registry import ABSENT_S, ID_HEADER, with_prefix
 from billhook.connectors.records import Layout, Record
+from billhook.errors import BadRecord
 from tests.registry import MockRegistry, avro_record, framed, serving
 
 MAIL = avro_record("Mail", text="string", links=["null", "double"], label="string")
@@ -103,3 +110,86 @@ def test_the_password_reaches_the_registry_and_nothing_else(caplog):
             Decoder(layout).decode(framed(1, MAIL, LUNCH))
     assert seen == [f"Basic {b64encode(b'ann:hunter2').decode()}"]
     assert "hunter2" not in f"{layout} {failure.value} {caplog.text}"
+
+
+def reason_for(registry, payload):
+    [(_, reason, _)] = registry.decode(payload).rejected
+    return reason
+
+
+def test_an_id_that_no_registry_can_have_is_not_asked_for(registry):
+    assert "as large as 2147483648" in reason_for(registry, framed(2**31, MAIL, LUNCH))
+    assert not registry.requests
+
+
+def test_an_unknown_id_is_asked_for_once_in_a_while(registry, monkeypatch):
+    for _ in range(50):
+        assert "nothing at" in reason_for(registry, framed(9, MAIL, LUNCH))
+    assert len(registry.requests) == 1
+    registry.register(9, MAIL)
+    later = time.monotonic() + ABSENT_S + 1
+    monkeypatch.setattr(schema_registry, "time", SimpleNamespace(monotonic=lambda: later))
+    assert registry.decode(framed(9, MAIL, LUNCH)).records
+
+
+def test_a_reference_is_found_after_a_soft_delete_and_missed_after_a_hard_one(registry):
+    registry.entries["/subjects/mail/versions/1?deleted=true"] = {"schema": json.dumps(MAIL)}
+    for version in (1, 2):
+        references = [{"subject": "mail", "version": version}]
+        registry.register(1 + version, avro_record("Box", mail="Mail"), references=references)
+    assert registry.decode(framed(2, MAIL, LUNCH)).records[0][1].features == {"mail": LUNCH}
+    assert "nothing at subjects/mail/versions/2" in reason_for(registry, framed(3, MAIL, LUNCH))
+
+
+def test_a_topics_subject_finds_its_schema_and_references_in_another_context(registry):
+    other, references = avro_record("Note", n="long"), [{"subject": "note", "version": 1}]
+    registry.entries["/subjects/%3A.team%3Anote/versions/1"] = {"schema": json.dumps(other)}
+    registry.entries["/schemas/ids/1?subject=notes-value"] = {
+        "schema": json.dumps(avro_record("Box", note="Note")),
+        "subject": ":.team:notes-value",
+        "references": references,
+    }
+    [(_, record)] = registry.decode(framed(1, other, {"n": 7}), None, "notes").records
+    assert record.features == {"note": {"n": 7}}
+    assert registry.decode(framed(1, MAIL, LUNCH), None, "mail").records[0][1].label == "ham"
+
+
+def test_a_schema_may_be_named_in_a_header(registry):
+    guid, body = uuid.UUID(int=7), framed(1, MAIL, LUNCH)[5:]
+    registry.entries[f"/schemas/guids/{guid}"] = {"schema": json.dumps(MAIL)}
+    for value in (b"\0\0\0\0\1", b"\1" + guid.bytes):
+        assert registry.decode(with_prefix(body, [(ID_HEADER, value)])).records[0][1].label == "ham"
+        assert with_prefix(b'{"a": 1}', [(ID_HEADER, value)]) == b'{"a": 1}'
+    assert "nothing at schemas/guids/" in reason_for(registry, b"\1" + bytes(16) + body)
+    for name, words in [(ID_HEADER, "no schema id"), ("apicurio.value.globalId", "Apicurio")]:
+        with pytest.raises(BadRecord, match=words):
+            with_prefix(body, [(name, b"\7" * 8)])
+    registry.outage = (404, {}, {})
+    with pytest.raises(RegistryUnavailable):
+        registry.decode(b"\1" + b"\2" * 16 + body)
+
+
+PAIR = avro_record("Pair", n="int")
+
+
+@pytest.mark.parametrize(
+    ("field", "body", "value"),
+    [
+        ({"type": "string", "default": None}, b"\2a", "a"),
+        ({"type": ["null", "int"], "default": "none", "aliases": "b"}, b"\2\4", 2),
+        ({"type": {"type": "bytes", "logicalType": "decimal", "scale": 1}}, b"\2\x0f", 1.5),
+        ({"type": {"type": "enum", "name": "E", "symbols": ["A"], "default": "Z"}}, b"\0", "A"),
+        ({"type": {"type": {"type": "array", "items": "int"}}}, b"\2\2\0", [1]),
+        ({"type": avro_record("Two", a=PAIR, b=PAIR)}, b"\2\4", {"a": {"n": 1}, "b": {"n": 2}}),
+        ({"type": {"type": "long", "logicalType": "timestamp-millis"}}, b"\xfe" * 8 + b"\1", None),
+        ({"type": {"type": "int", "connect.name": "io.debezium.time.Date"}}, b"\2", "1970-01-02"),
+        (
+            {"type": avro_record("V", scale="int", value="bytes") | {"connect.name": VARIABLE}},
+            b"\4\4\x0b\xb7",
+            29.99,
+        ),
+    ],
+)
+def test_a_schema_needs_only_to_say_how_its_values_are_laid_out(registry, field, body, value):
+    registry.register(2, {"type": "record", "name": "R", "fields": [{"name": "a", **field}]})
+    assert registry.decode(b"\0\0\0\0\2" + body).records[0][1].features == {"a": value}

@@ -2,8 +2,12 @@
 
 import json
 import logging
+import ssl
 import subprocess
-from contextlib import closing
+import time
+from base64 import b64encode, urlsafe_b64encode
+from contextlib import closing, suppress
+from urllib.parse import parse_qs
 
 import pytest
 from kafka import KafkaConsumer, TopicPartition
@@ -24,8 +28,11 @@ from billhook.errors import ConfigError
 from tests.broker import Broker
 from tests.daemon.embedded import running
 from tests.faults.oracle import make_records, undisturbed, until
+from tests.registry import serving
 
 PASSWORD = "hunter2"
+USER = {"kafka_username": "ann", "kafka_password": PASSWORD}
+OAUTH = {"kafka_sasl_mechanism": "OAUTHBEARER"}
 SECURITY = "org.apache.kafka.common.security"
 FROM_THE_START = {"auto_offset_reset": "earliest", "consumer_timeout_ms": 20_000}
 LISTENERS = {"MUTUAL": "SSL", "SECURE": "SASL_SSL", "OPEN": "SASL_PLAINTEXT"}
@@ -52,6 +59,12 @@ def keys(tmp_path_factory):
 def secured(kafka_tools, keys, tmp_path_factory):
     plain = f'{SECURITY}.plain.PlainLoginModule required user_ann="{PASSWORD}";'
     scram = f"{SECURITY}.scram.ScramLoginModule required;"
+    # This module takes tokens that are not signed, and checks their times and their scope.
+    oauth = (
+        f"{SECURITY}.oauthbearer.OAuthBearerLoginModule required "
+        'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka" '
+        'unsecuredValidatorAllowableClockSkewMs="1000";'
+    )
     settings = {
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": keys / "server.pem",
@@ -59,12 +72,14 @@ def secured(kafka_tools, keys, tmp_path_factory):
         "ssl.truststore.location": keys / "ann.crt",
         "ssl.principal.mapping.rules": "RULE:^CN=(.*)$/$1/",
         "listener.name.mutual.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+        "connections.max.reauth.ms": 3_600_000,
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
     }
     for listener in ("secure", "open"):
-        for name, login in {"plain": plain, "scram-sha-256": scram, "scram-sha-512": scram}.items():
+        logins = {"plain": plain, "scram-sha-256": scram, "scram-sha-512": scram}
+        for name, login in (logins | {"oauthbearer": oauth}).items():
             settings[f"listener.name.{listener}.{name}.sasl.jaas.config"] = login
     with Broker(tmp_path_factory.mktemp("tls"), listeners=LISTENERS, settings=settings) as broker:
         mechanisms = (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512)
@@ -93,10 +108,9 @@ def options_of(broker, keys, way):
             "kafka_key_file": str(keys / "ann.key"),
             "kafka_key_password_file": str(keys / "password"),
         }
-    user = {"kafka_username": "ann", "kafka_password": PASSWORD}
     if way == "no-tls":
-        return user | {"kafka": broker.addresses["OPEN"], "kafka_tls": "off"}
-    return trust | user | {"kafka": broker.addresses["SECURE"], "kafka_sasl_mechanism": way}
+        return USER | {"kafka": broker.addresses["OPEN"], "kafka_tls": "off"}
+    return trust | USER | {"kafka": broker.addresses["SECURE"], "kafka_sasl_mechanism": way}
 
 
 def send_one(access, topic, timeout_s=20):
@@ -175,6 +189,108 @@ def test_the_daemon_learns_over_tls_and_shows_no_secret(
     assert "Authorization" not in caplog.text and PASSWORD not in f"{pages} {caplog.text}"
 
 
+def token_for(scope, life_s):
+    claims = {"sub": "ann", "scope": [scope], "iat": time.time(), "exp": time.time() + life_s}
+    parts = (urlsafe_b64encode(json.dumps(each).encode()) for each in ({"alg": "none"}, claims))
+    return "".join(f"{part.decode().rstrip('=')}." for part in parts)
+
+
+class TokenEndpoint(list):
+    """Pass it to `serving`. It is the list of the tokens that it has given."""
+
+    life_s = 4
+
+    def __call__(self, request, body):
+        form, login = parse_qs(body.decode()), b64encode(f"ann:{PASSWORD}".encode()).decode()
+        assert form["grant_type"] == ["client_credentials"]
+        if request.headers["Authorization"] != f"Basic {login}":
+            return 401, {"error": "invalid_client", "error_description": "it is not wrong-one"}, {}
+        self.append(token_for(*form["scope"], self.life_s))
+        return 200, {"access_token": self[-1], "expires_in": self.life_s}, {}
+
+
+def oauth_options(broker, url):
+    endpoint = {"kafka_oauth_url": url, "kafka_oauth_scope": "kafka"}
+    return OAUTH | USER | endpoint | {"kafka": broker.addresses["OPEN"], "kafka_tls": "off"}
+
+
+def test_a_daemon_renews_its_token_and_shows_none(secured, tmp_path, caplog):
+    allow(secured, ResourceType.TOPIC, "oauth", ACLOperation.READ, ACLOperation.WRITE)
+    allow(secured, ResourceType.GROUP, "oauth", ACLOperation.READ)
+    topic, tokens, records = secured.create_topic("oauth"), TokenEndpoint(), make_records(120)
+    caplog.set_level(logging.DEBUG)
+    with serving(tokens) as url:
+        options = oauth_options(secured, url) | {"kafka_oauth_extensions": "logicalCluster=a-1"}
+        with running(tmp_path, topic=topic, group="oauth", **options) as client:
+            until(lambda: len(tokens) >= 3)  # By now the first has expired.
+            access = client.daemon.settings.access
+            with closing(KafkaSender(access, topic, create=False, timeout_s=20)) as sender:
+                sender.send([Outgoing(0, "", json.dumps(each).encode()) for each in records])
+            until(lambda: client.outcome() == undisturbed(records), explain=client.daemon.problems)
+    assert not any(secret in caplog.text for secret in (PASSWORD, *tokens))
+    assert not [e for e in caplog.records if e.name == "billhook" and "input:" in e.getMessage()]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"kafka_password": "wrong-one"}, "token endpoint .* answered 401 invalid_client$"),
+        ({"kafka_oauth_scope": "other"}, "insufficient_scope|check the password"),
+    ],
+)
+def test_a_refused_client_or_token_is_named(secured, change, cause):
+    with serving(TokenEndpoint()) as url, pytest.raises(SendFailed, match=cause):
+        send_one(KafkaAccess(**oauth_options(secured, url) | change), "any", timeout_s=1)
+
+
+def test_a_token_outlasts_an_outage_of_its_endpoint(secured):
+    with serving(tokens := TokenEndpoint()) as url:
+        options = KafkaAccess(**oauth_options(secured, url)).client_options()
+        token = options["sasl_oauth_token_provider"].token
+        assert [token(), token()] == tokens * 2
+    time.sleep(tokens.life_s * 0.55)
+    assert [token()] == tokens
+
+
+def test_a_token_file_is_read_at_each_login(secured, keys, tmp_path):
+    allow(secured, ResourceType.TOPIC, "by-file", ACLOperation.WRITE)
+    (file := tmp_path / "token").write_text(token_for("kafka", -60))
+    files = {"kafka_oauth_token_file": str(file), "kafka_ca_file": str(keys / "server.crt")}
+    access = KafkaAccess(secured.addresses["SECURE"], **OAUTH, **files)
+    with pytest.raises(SendFailed):
+        send_one(access, secured.create_topic("by-file"), timeout_s=1)
+    file.write_text(token_for("kafka", 60) + "\n")
+    assert send_one(access, "by-file") == []
+
+
+def test_an_authority_needs_no_key_usage_however_strict_python_is(tmp_path, monkeypatch):
+    def strict(**options):  # As it is from Python 3.13 on.
+        context = usual(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    def shake_hands(context):
+        server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        server.load_cert_chain(tmp_path / "broker.crt", tmp_path / "broker.key")
+        up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
+        client = context.wrap_bio(down, up, server_hostname="127.0.0.1")
+        for side in (client, server.wrap_bio(up, down, server_side=True)):
+            with suppress(ssl.SSLWantReadError):
+                side.do_handshake()
+        client.do_handshake()
+
+    signed = "-CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1"
+    for name, more in (("ca", ""), ("broker", signed)):
+        command = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN={name} {more} "
+        command += f"-keyout {name}.key -out {name}.crt"
+        subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    usual, authority = ssl.create_default_context, str(tmp_path / "ca.crt")
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    with pytest.raises(ssl.SSLCertVerificationError, match="key usage"):
+        shake_hands(strict(cafile=authority))
+    shake_hands(KafkaAccess(kafka_ca_file=authority).client_options()["ssl_context"])
+
+
 def test_a_password_travels_under_tls_unless_that_is_turned_off(keys):
     user = {"kafka": "a:1, b:2", "kafka_username": "ann"}
     options = KafkaAccess(**user, kafka_password_file=str(keys / "password")).client_options()
@@ -193,6 +309,12 @@ def test_a_password_travels_under_tls_unless_that_is_turned_off(keys):
         ({"kafka_cert_file": "ann.crt", "kafka_key_file": "ann.key"}, "kafka_key_password"),
         ({"kafka_cert_file": "ann.crt", "kafka_key_file": "stranger.key"}, "kafka_key_file"),
         ({"kafka_tls": "off", "kafka_ca_file": "server.crt"}, "kafka_tls"),
+        ({"kafka_oauth_scope": "kafka"}, "needs kafka_sasl_mechanism=OAUTHBEARER"),
+        (OAUTH | USER, "either kafka_oauth_url or"),
+        (OAUTH | {"kafka_oauth_url": "https://127.0.0.1"}, "needs kafka_username"),
+        (OAUTH | USER | {"kafka_oauth_url": "http://127.0.0.1"}, "must start with https"),
+        (OAUTH | {"kafka_oauth_token_file": "absent"}, "kafka_oauth_token_file='absent'"),
+        (OAUTH | {"kafka_oauth_token_file": "password", "kafka_oauth_extensions": "a"}, "KEY="),
     ],
 )
 def test_a_bad_setting_stops_start_up_and_is_named(keys, monkeypatch, options, named):

@@ -5,9 +5,8 @@ import uuid
 from collections.abc import Callable
 from typing import TypeVar
 
-from kafka import KafkaProducer
-
 from billhook.connectors.kafka.cluster import Cluster
+from billhook.connectors.kafka.producer import Producer
 from billhook.connectors.kafka.transactions import Transactor
 from billhook.connectors.state.kafka.membership import Assignment, Membership
 
@@ -30,12 +29,12 @@ class Appender:
         self._spare = uuid.uuid4().hex
         membership.on_revoked = self._drain
 
-    def commit(self, work: Callable[[KafkaProducer], T], size: int = 0) -> T:
+    def commit(self, work: Callable[[Producer], T]) -> T:
         while True:
             assignment = self._membership.settled()
             with self._lock:
                 if assignment is self._membership.assignment:
-                    return self._open(assignment).commit(work, size)
+                    return self._open(assignment).commit(work)
 
     def _open(self, assignment: Assignment) -> Transactor:
         if not self._transactor or self._transactor.closed or self._opened_for is not assignment:

@@ -8,7 +8,6 @@ The copy outlives a claim, so a renewed claim reads only what is new.
 import struct
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetSpec, TopicPartition
 
@@ -27,6 +26,42 @@ _MESSAGE_BYTES = 1_024
 """Sending a message takes about as long as sending this much more."""
 
 Place = tuple[int, int]
+Change = tuple[Place, bytes | None]
+"""A page, or None if it was deleted."""
+
+
+def messages_of(place: Place, page: bytes | None, had: int = 1) -> list[tuple[bytes, bytes | None]]:
+    """Return the keys and values that put a page in the place of one that `had` so many pieces."""
+    pieces = pieces_of(page) if page else []
+    values = [_PIECES.pack(len(pieces)) + each for each in pieces]
+    padded = enumerate([*values, *[None] * (had - len(values))])
+    return [(_KEY.pack(*place, piece), value) for piece, value in padded]
+
+
+class PageAssembler:
+    """Joins pieces into pages. Compaction can leave stray pieces of one that was written again."""
+
+    def __init__(self) -> None:
+        self._place: Place | None = None
+        self._pieces: list[bytes] = []
+
+    @property
+    def between_pages(self) -> bool:
+        return not self._pieces
+
+    def add(self, key: bytes, value: bytes | None) -> Change | None:
+        """Return the change that this message completes, if any."""
+        journal, last, piece = _KEY.unpack(key)
+        if value is None or (self._place, len(self._pieces)) != ((journal, last), piece):
+            self._place, self._pieces = (journal, last), []
+        if value is None:
+            return None if piece else ((journal, last), None)
+        if piece == len(self._pieces):
+            self._pieces.append(value[_PIECES.size :])
+            if len(self._pieces) == _PIECES.unpack_from(value)[0]:
+                page, self._pieces = b"".join(self._pieces), []
+                return (journal, last), page
+        return None
 
 
 class ChangelogPages(Pages):
@@ -41,7 +76,7 @@ class ChangelogPages(Pages):
     def resume(self, transactor: Transactor) -> None:
         """Begin a claim, whose `transactor` has fenced out every earlier writer."""
         self.pause()
-        self._transactor, self._pieces, self._sent_to = transactor, list[Any](), 0
+        self._transactor, self._assembler, self._sent_to = transactor, PageAssembler(), 0
         self._end = self._cluster.offsets([self._at], OffsetSpec.LATEST)[self._at]
 
     def pause(self) -> None:
@@ -64,7 +99,7 @@ class ChangelogPages(Pages):
         super().delete([page for found in replaced for page in found])
         super().put([page for page in loaded.values() if page])
         super().commit()
-        if not self._pieces:
+        if self._assembler.between_pages:
             self._offset = position
         if self._offset >= self._end:
             self.pause()
@@ -76,33 +111,15 @@ class ChangelogPages(Pages):
         while position < self._end and n_keys < _LOAD_KEYS and n_bytes < _LOAD_BYTES:
             messages = consumer.poll(200).get(self._at, ())
             for message in messages:
-                journal, last, piece = _KEY.unpack(message.key)
-                if page := self._assemble((journal, last), piece, message.value):
-                    loaded[journal, last] = page
-                    n_keys, n_bytes = n_keys + len(page.keys), n_bytes + len(page.body)
-                elif not piece and message.value is None:
-                    loaded[journal, last] = None
+                if change := self._assembler.add(message.key, message.value):
+                    place, data = change
+                    page = loaded[place] = Page.from_bytes(data) if data else None
+                    if page:
+                        n_keys, n_bytes = n_keys + len(page.keys), n_bytes + len(page.body)
             position = consumer.position(self._at, 1000) or position
             if not messages:
                 break
         return loaded, position
-
-    def _assemble(self, place: Place, piece: int, value: bytes | None) -> Page | None:
-        """Compaction can leave stray pieces of a page that was later written again."""
-        if (
-            not piece
-            or value is None
-            or self._pieces[:1] != [place]
-            or piece != len(self._pieces) - 1
-        ):
-            self._pieces = [place] * (value is not None and not piece)
-        if not (self._pieces and value):
-            return None
-        self._pieces.append(value[_PIECES.size :])
-        if piece + 1 < _PIECES.unpack_from(value)[0]:
-            return None
-        data, self._pieces = b"".join(self._pieces[1:]), []
-        return Page.from_bytes(data)
 
     def put(self, pages: Sequence[Page]) -> None:
         self._note(pages)
@@ -121,15 +138,13 @@ class ChangelogPages(Pages):
         messages, size = list[tuple[bytes, bytes | None]](), 0
         for (journal, last), most in self._changed.items():
             found = self.between(journal, last, last + 1)
-            pieces = pieces_of(found[0].to_bytes()) if found else []
-            values = [_PIECES.pack(len(pieces)) + each for each in pieces]
-            for piece, value in enumerate([*values, *[None] * (most - len(values))]):
-                messages.append((_KEY.pack(journal, last, piece), value))
-            if (size := size + sum(map(len, pieces)) + _MESSAGE_BYTES) >= WRITE_BYTES:
-                self._transactor.commit(partial(self._send, messages), size)
+            page = found[0].to_bytes() if found else b""
+            messages += messages_of((journal, last), page, most)
+            if (size := size + len(page) + _MESSAGE_BYTES) >= WRITE_BYTES:
+                self._transactor.commit(partial(self._send, messages))
                 messages, size = [], 0
         if messages:
-            self._transactor.commit(partial(self._send, messages), size)
+            self._transactor.commit(partial(self._send, messages))
         super().commit()
         self._changed, self._offset = {}, max(self._offset, self._sent_to)
 

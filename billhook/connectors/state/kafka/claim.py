@@ -2,20 +2,24 @@
 
 import os
 import struct
+import uuid
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import orjson
 from kafka import KafkaProducer, OffsetSpec, TopicPartition
 
 from billhook.connectors.kafka.cluster import Cluster, Patience
 from billhook.connectors.kafka.internals import close_quietly
-from billhook.connectors.kafka.topics import pieces_of
-from billhook.connectors.kafka.transactions import Transactor
+from billhook.connectors.kafka.positions import Positions, is_same_topic
+from billhook.connectors.kafka.topics import Internal, pieces_of
+from billhook.connectors.kafka.transactions import Commit, Transactor
 from billhook.connectors.state.kafka.changelog import ChangelogPages
 from billhook.connectors.state.kafka.mirror import (
     BLOB,
+    CLAIM,
     MARK,
     RECEIPT,
     Mirror,
@@ -27,22 +31,55 @@ from billhook.connectors.state.pages import Pages
 from billhook.connectors.state.receipts import Receipt
 from billhook.errors import Unavailable
 
-_KEY = struct.Struct(">8sI")
-"""A log message's key: a random name for its entry, and how many of its pieces are to come."""
+LOG_KEY = struct.Struct(">8sI")
+"""A log message's key: a random name for its entry, and how many of its pieces are to come.
+
+A message with no key only takes up an offset, in a log that was restored.
+"""
+MOVED = "moved"
+"""The header of a log message whose transaction moved input positions. It lists them, so that a
+backup can tell which entries go with the positions that it has read."""
 
 
-def send_entry(producer: KafkaProducer, topic: str, shard: int, data: bytes) -> Any:
-    """Send an entry in pieces. Return the future of the last, whose offset is its position."""
+def send_entry(
+    producer: KafkaProducer, topic: str, shard: int, data: bytes, moved: Positions | None = None
+) -> Any:
+    """Send an entry in pieces. Return the future of the last, whose offset gives its position."""
     name, pieces = os.urandom(8), pieces_of(data)
-    return [
-        producer.send(topic, piece, _KEY.pack(name, len(pieces) - number), partition=shard)
-        for number, piece in enumerate(pieces, 1)
-    ][-1]
+    headers = [(MOVED, orjson.dumps([(*at, *to) for at, to in moved.items()]))] if moved else []
+    for number, piece in enumerate(pieces[:-1], 1):
+        producer.send(topic, piece, LOG_KEY.pack(name, len(pieces) - number), partition=shard)
+    return producer.send(topic, pieces[-1], LOG_KEY.pack(name, 0), headers, shard)
 
 
-def send_mark(producer: KafkaProducer, mirror: Mirror, shard: int) -> int:
-    sent = producer.send(mirror.topics.state, state_value(), MARK.encode(), partition=shard)
+def send_mark(
+    producer: KafkaProducer, mirror: Mirror, shard: int, key: str = MARK, *values: object
+) -> int:
+    sent = producer.send(mirror.topics.state, state_value(*values), key.encode(), partition=shard)
     return sent.get().offset
+
+
+def send_blobs(
+    producer: KafkaProducer, topics: Internal, shard: int, blobs: Mapping[str, bytes]
+) -> None:
+    def send(name: str, number: int, piece: bytes) -> Any:
+        return producer.send(topics.blobs, piece, piece_key(name, number), partition=shard)
+
+    sent = {
+        name: [send(name, *each) for each in enumerate(pieces_of(blob))]
+        for name, blob in blobs.items()
+    }
+    places = []
+    for name, pieces in sent.items():
+        offsets = [each.get().offset for each in pieces]
+        key, value = (BLOB + name).encode(), state_value(offsets[0], len(offsets))
+        places.append(producer.send(topics.state, value, key, partition=shard))
+    for each in places:
+        each.get()
+
+
+def log_id_of(topics: Internal) -> str:
+    return f"{topics.described[topics.log].id}/{topics.shards}"
 
 
 class Assembler:
@@ -52,8 +89,10 @@ class Assembler:
         self._open: dict[bytes, list[bytes]] = defaultdict(list)
         self._whole: list[tuple[int, bytes]] = []
 
-    def add(self, offset: int, key: bytes, piece: bytes) -> None:
-        name, to_come = _KEY.unpack(key)
+    def add(self, offset: int, key: bytes | None, piece: bytes) -> None:
+        if key is None:
+            return
+        name, to_come = LOG_KEY.unpack(key)
         self._open[name].append(piece)
         if not to_come:
             self._whole.append((offset, b"".join(self._open.pop(name))))
@@ -75,12 +114,14 @@ class KafkaClaim:
         self.pages: Pages = pages
         self._cluster, self._mirror, self._topics = cluster, mirror, mirror.topics
         self._shard, self._log = shard, TopicPartition(mirror.topics.log, shard)
-        self.log_id = f"{self._topics.described[self._topics.log].id}/{self._topics.shards}"
+        self.log_id = log_id_of(self._topics)
+        self._name, self._base = uuid.uuid4().hex, mirror.base(shard)
         self._assembler, self._patience = Assembler(), Patience()
         with ExitStack() as opened:
-            self._transactor = Transactor(cluster, f"{group}-shard-{shard}")
+            self._transactor = Transactor(cluster, f"{group}-shard-{shard}", self._confirm)
             opened.callback(self._transactor.close)
-            self.write({})  # Once its mark is read back, so is all that earlier owners wrote.
+            # Once this is read back, so is all that earlier owners wrote.
+            self._mark(self._transactor.commit, CLAIM, self._name)
             pages.resume(self._transactor)
             opened.callback(pages.pause)
             # The broker answers as soon as there is an entry, so a long wait delays nothing.
@@ -88,56 +129,64 @@ class KafkaClaim:
             opened.callback(close_quietly, self._consumer)
             self._opened = opened.pop_all()
 
+    def _mark(self, commit: Commit, *mark: str) -> None:
+        offset = commit(lambda producer: send_mark(producer, self._mirror, self._shard, *mark))
+        self._mirror.wait_past(self._shard, offset)
+
+    def _confirm(self, commit: Commit) -> None:
+        """Check that nobody claimed the shard while its transactional id was not held."""
+        self._mark(commit)
+        if self._mirror.value(self._shard, CLAIM) != [self._name]:
+            raise Unavailable("it went to another daemon")
+
+    def continues(self, log_id: str) -> bool:
+        (topic_id, _, shards), mine = log_id.partition("/"), self.log_id.partition("/")
+        return is_same_topic(topic_id, mine[0]) and shards == mine[2]
+
     def first_position(self) -> int:
-        return self._cluster.offsets([self._log], OffsetSpec.EARLIEST)[self._log]
+        return self._base + self._cluster.offsets([self._log], OffsetSpec.EARLIEST)[self._log]
 
     def read(self, position: int) -> Stretch:
         if self._mirror.closed:
             raise Unavailable("the connection to the state topic was renewed")
         if not self._consumer.assignment():
             self._consumer.assign([self._log])
-            self._consumer.seek(self._log, position)
+            self._consumer.seek(self._log, position - self._base)
         for message in self._patience.poll(self._consumer).get(self._log, ()):
-            self._assembler.add(message.offset, message.key, message.value)
+            self._assembler.add(self._base + message.offset, message.key, message.value)
         end = self._consumer.position(self._log, 1000)
         if end is None or not self._assembler.between_entries:
             return Stretch([], position, is_cut_short=True)
         log_end = self._consumer.highwater(self._log)
-        return Stretch(self._assembler.take(), end, log_end is None or end < log_end)
+        return Stretch(self._assembler.take(), self._base + end, log_end is None or end < log_end)
 
     def write(self, put: Mapping[str, bytes], drop: Collection[str] = ()) -> None:
         def work(producer: KafkaProducer) -> int:
-            def send(topic: str, key: bytes, value: bytes | None) -> Any:
-                return producer.send(topic, value, key, partition=self._shard)
+            def delete(topic: str, key: bytes) -> None:
+                producer.send(topic, None, key, partition=self._shard)
 
-            state, blobs = self._topics.state, self._topics.blobs
-            sent = {
-                name: [send(blobs, piece_key(name, n), p) for n, p in enumerate(pieces_of(blob))]
-                for name, blob in put.items()
-            }
-            for name, pieces in sent.items():
-                place = state_value(pieces[0].get().offset, len(pieces))
-                send(state, (BLOB + name).encode(), place)
+            send_blobs(producer, self._topics, self._shard, put)
             for name in drop:
-                send(state, (BLOB + name).encode(), None)
+                delete(self._topics.state, (BLOB + name).encode())
                 _, count = self._mirror.place(self._shard, name) or (0, 0)
                 for number in range(count):
-                    send(blobs, piece_key(name, number), None)
+                    delete(self._topics.blobs, piece_key(name, number))
             return send_mark(producer, self._mirror, self._shard)
 
-        mark = self._transactor.commit(work, sum(map(len, put.values())))
-        self._mirror.wait_past(self._shard, mark)
+        self._mirror.wait_past(self._shard, self._transactor.commit(work))
 
     def announce(self, receipts: Sequence[Receipt]) -> None:
         def work(producer: KafkaProducer) -> None:
-            for each in receipts:
-                value = state_value(*each)
-                producer.send(self._topics.state, value, RECEIPT.encode(), partition=self._shard)
+            topic, key = self._topics.state, RECEIPT.encode()
+            values = (state_value(*each) for each in receipts)
+            for sent in [producer.send(topic, each, key, partition=self._shard) for each in values]:
+                sent.get()
 
         self._transactor.commit(work)
 
     def trim(self, position: int) -> None:
-        self._cluster.administer(lambda admin: admin.delete_records({self._log: position}))
+        offset = max(0, position - self._base)
+        self._cluster.administer(lambda admin: admin.delete_records({self._log: offset}))
 
     def wipe(self) -> None:
         """The broker frees the space, when it compacts and deletes segments."""

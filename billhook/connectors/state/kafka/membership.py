@@ -15,11 +15,12 @@ from kafka import (
     OffsetAndMetadata,
     TopicPartition,
 )
-from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.errors import InconsistentGroupProtocolError, InvalidSessionTimeoutError
 
 from billhook.connectors.kafka.cluster import TIMEOUT_S, Cluster
 from billhook.connectors.kafka.internals import close_quietly, poll_group
-from billhook.errors import Unavailable
+from billhook.connectors.state.kafka.assignor import Assignor, Introduction
+from billhook.errors import ConfigError, Unavailable
 
 
 class Assignment(NamedTuple):
@@ -30,13 +31,16 @@ class Assignment(NamedTuple):
 
 
 class Membership(ConsumerRebalanceListener):
-    def __init__(self, group: str, inputs: Sequence[str], session_timeout_s: float) -> None:
+    def __init__(
+        self, group: str, inputs: Sequence[str], session_timeout_s: float, own: Introduction
+    ) -> None:
         self.assignment: Assignment | None = None
         """None during a rebalance."""
         self.shards: frozenset[int] = frozenset()
         """Kept during a rebalance, since most will come back."""
         self.on_revoked: Callable[[], None] = lambda: None
         self._group, self._inputs, self._session_ms = group, inputs, int(1000 * session_timeout_s)
+        self._assignor = Assignor(own)
         self._settled = threading.Condition()
         self._told: object = None
 
@@ -44,7 +48,7 @@ class Membership(ConsumerRebalanceListener):
         self._log_topic = log_topic
         self._consumer: KafkaConsumer = cluster.consumer(
             group_id=self._group,
-            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            partition_assignment_strategy=[self._assignor],
             session_timeout_ms=self._session_ms,
             heartbeat_interval_ms=min(1000, self._session_ms // 4),
             metadata_max_age_ms=2000,
@@ -54,8 +58,7 @@ class Membership(ConsumerRebalanceListener):
 
     def poll(self, learned: dict[int, int]) -> None:
         """Take part in rebalances, and tell the group how far the owned shards have learned."""
-        if not poll_group(self._consumer, self._session_ms + 2000 * TIMEOUT_S):
-            raise Unavailable(f"cannot join group {self._group!r}")
+        self._stay_joined()
         if assignment := self.assignment:
             offsets = {
                 TopicPartition(self._log_topic, shard): OffsetAndMetadata(learned[shard], "", -1)
@@ -64,6 +67,22 @@ class Membership(ConsumerRebalanceListener):
             if offsets and (assignment, offsets) != self._told:
                 self._told = assignment, offsets
                 self._consumer.commit_async(offsets, self._after_commit)
+
+    def _stay_joined(self) -> None:
+        try:
+            if not poll_group(self._consumer, self._session_ms + 2000 * TIMEOUT_S):
+                raise Unavailable(f"cannot join group {self._group!r}")
+        except InvalidSessionTimeoutError:
+            raise ConfigError(
+                f"the brokers refuse session_timeout_s={self._session_ms / 1000:g}; it must lie "
+                "between their group.min.session.timeout.ms and group.max.session.timeout.ms, "
+                "which by default are 6 seconds and 30 minutes"
+            ) from None
+        except InconsistentGroupProtocolError:
+            raise Unavailable(
+                f"group {self._group!r} is in use by another release of billhook, or by another "
+                "program; this daemon will join once all of those have stopped"
+            ) from None
 
     def _after_commit(self, offsets: object, outcome: object) -> None:
         if isinstance(outcome, Exception):

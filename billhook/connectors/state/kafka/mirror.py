@@ -24,6 +24,12 @@ INPUT = "input/"
 """Then TOPIC/PARTITION, in partition 0. The value is a `Position`."""
 RECEIPT = "receipt"
 """The value is a receipt's name and contents, for whichever daemon awaits it."""
+CLAIM = "claim"
+"""The value is a random name for the shard's latest claim."""
+BASE = "base"
+"""The value is the position of the log's offset 0. Only a restored log has one."""
+RESTORING = "restoring"
+"""In partition 0, from the start of a restore until it is whole."""
 MARK = "mark"
 """Says nothing. Whoever reads up to their own mark has seen every earlier transaction."""
 
@@ -44,6 +50,8 @@ class Mirror:
     def __init__(self, cluster: Cluster, topics: Internal, receipts: Receipts) -> None:
         self.topics, self._receipts = topics, receipts
         self.closed = False
+        self.format = 0
+        """The newest that any record is in."""
         self._cluster = cluster
         self._partitions = [TopicPartition(topics.state, n) for n in range(topics.shards)]
         self._ends = cluster.offsets(self._partitions, OffsetSpec.LATEST)
@@ -72,6 +80,7 @@ class Mirror:
         version, *values = orjson.loads(value)
         if version > FORMAT:
             raise NewerState(f"topic {self.topics.state!r}")
+        self.format = max(self.format, version)
         if key == RECEIPT:
             self._receipts.deliver(*values)
         else:
@@ -86,9 +95,21 @@ class Mirror:
             if not self._changed.wait_for(lambda: self._read_to[shard] > offset, TIMEOUT_S):
                 raise Unavailable(f"an open transaction holds up topic {self.topics.state!r}")
 
-    def position(self, partition: TopicPartition) -> Position | None:
-        found = self._records[0].get(input_key(partition))
-        return Position(*found) if found else None
+    def read_to(self, shard: int) -> int:
+        return self._read_to[shard]
+
+    def value(self, shard: int, key: str) -> list | None:
+        return self._records[shard].get(key)
+
+    def base(self, shard: int) -> int:
+        """Return what to add to an offset of the shard's log, to get a position."""
+        return (self.value(shard, BASE) or [0])[0]
+
+    def positions(self) -> dict[TopicPartition, Position]:
+        with self._changed:
+            found = [each for each in self._records[0].items() if each[0].startswith(INPUT)]
+        places = [(key.removeprefix(INPUT).split("/"), to) for key, to in found]
+        return {TopicPartition(topic, int(number)): Position(*to) for (topic, number), to in places}
 
     def names(self, shard: int, prefix: str) -> list[str]:
         with self._changed:

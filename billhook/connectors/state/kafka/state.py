@@ -8,15 +8,17 @@ from typing import NamedTuple
 from kafka import KafkaProducer, TopicPartition
 
 from billhook.connectors.kafka.cluster import Cluster
-from billhook.connectors.kafka.positions import Output, Share
+from billhook.connectors.kafka.positions import Share
+from billhook.connectors.kafka.producer import Producer
 from billhook.connectors.kafka.reader import as_commits
 from billhook.connectors.kafka.topics import open_topics
 from billhook.connectors.state.backlog import Backlog
 from billhook.connectors.state.kafka.appender import Appender
+from billhook.connectors.state.kafka.assignor import Introduction
 from billhook.connectors.state.kafka.changelog import ChangelogPages
 from billhook.connectors.state.kafka.claim import KafkaClaim, send_entry, send_mark
 from billhook.connectors.state.kafka.membership import Assignment, Membership
-from billhook.connectors.state.kafka.mirror import Mirror, input_key, state_value
+from billhook.connectors.state.kafka.mirror import RESTORING, Mirror, input_key, state_value
 from billhook.connectors.state.log import Entry
 from billhook.connectors.state.protocols import Advance
 from billhook.connectors.state.receipts import Receipts
@@ -33,6 +35,7 @@ class GroupSettings(NamedTuple):
     shards: int
     session_timeout_s: float
     tolerate: Callable[[Lost], None]
+    introduction: Introduction
 
 
 class KafkaBlobs(NamedTuple):
@@ -52,7 +55,9 @@ class KafkaState:
         self._pages: dict[int, ChangelogPages] = {}
         self._cluster, self._settings, self._group = cluster, settings, settings.group
         self._mirror: Mirror | None = None
-        self._membership = Membership(self._group, settings.inputs, settings.session_timeout_s)
+        self._membership = Membership(
+            self._group, settings.inputs, settings.session_timeout_s, settings.introduction
+        )
         self._appender = Appender(cluster, self._group, self._membership)
         self._follower = Worker("state topic", self._follow_state)
         self._member = Worker("group", self._take_part)
@@ -72,6 +77,8 @@ class KafkaState:
         with closing(Mirror(self._cluster, topics, self.receipts)) as mirror:
             while not self._follower.stopping.is_set() and not mirror.closed:
                 mirror.poll()
+                if mirror.caught_up() and mirror.value(0, RESTORING) is not None:
+                    raise Unavailable(f"a restore into group {self._group!r} has not finished")
                 if mirror.caught_up():
                     self._mirror = mirror
                     self._follower.report(None)
@@ -83,7 +90,8 @@ class KafkaState:
         self._membership.join(self._cluster, self._mirror.topics.log)
         try:
             while not self._member.stopping.wait(TICK_S):
-                self._membership.poll(self.backlog.learned())
+                learned, base = self.backlog.learned(), self._mirror.base
+                self._membership.poll({shard: to - base(shard) for shard, to in learned.items()})
                 if self._membership.assignment:
                     self._member.report(None)
         finally:
@@ -106,7 +114,7 @@ class KafkaState:
             if self.backlog.records and len(self.owned()) < mirror.topics.shards:
                 for at, end in self._cluster.group_offsets(self._group).items():
                     if at.topic == mirror.topics.log and at.partition not in self.owned():
-                        self.backlog.retire(at.partition, end)
+                        self.backlog.retire(at.partition, mirror.base(at.partition) + end)
 
     def mirror(self) -> Mirror:
         if not self._mirror or self._mirror.closed:
@@ -144,8 +152,7 @@ class KafkaState:
         if mine:
             # An earlier reader's positions were either sent before this mark, or cannot commit.
             mirror.wait_past(0, self._appender.commit(lambda sender: send_mark(sender, mirror, 0)))
-        positions = {at: found for at in mine if (found := mirror.position(at))}
-        return Share(mine, positions, assignment)
+        return Share(mine, mirror.positions(), assignment)
 
     def holds(self, share: Share) -> bool:
         return share.ticket is self._membership.assignment
@@ -153,17 +160,18 @@ class KafkaState:
     def append(
         self, entries: Sequence[tuple[int, Entry]], advance: Advance | None = None
     ) -> list[int]:
-        topics = self.reachable_mirror().topics
+        mirror, moved = self.reachable_mirror(), advance.positions if advance else None
         encoded = [(shard, entry.records, entry.to_bytes()) for shard, entry in entries]
 
-        def work(producer: KafkaProducer) -> list[int]:
-            sent = [send_entry(producer, topics.log, shard, data) for shard, _, data in encoded]
+        def work(producer: Producer) -> list[int]:
+            log = mirror.topics.log
+            sent = [(at, send_entry(producer, log, at, data, moved)) for at, _, data in encoded]
             if advance:
-                send_outputs(producer, advance.outputs)
-                _send_advance(producer, topics.state, advance)
-            return [each.get().offset for each in sent]
+                producer.send_all(advance.outputs)
+                _send_advance(producer, mirror.topics.state, advance)
+            return [mirror.base(shard) + each.get().offset for shard, each in sent]
 
-        positions = self._appender.commit(work, sum(len(data) for *_, data in encoded))
+        positions = self._appender.commit(work)
         for position, (shard, records, data) in zip(positions, encoded, strict=True):
             self.backlog.add(shard, position, records, len(data))
         return positions
@@ -173,11 +181,6 @@ class KafkaState:
         self._appender.close()
         self._member.stop(3)
         self._follower.stop(1)
-
-
-def send_outputs(producer: KafkaProducer, outputs: Sequence[Output]) -> None:
-    for sent in [producer.send(*each) for each in outputs]:
-        sent.get()
 
 
 def _send_advance(producer: KafkaProducer, state_topic: str, advance: Advance) -> None:

@@ -1,0 +1,29 @@
+"""Measures how far the input is ahead of the log, apart from the reader, which may be stuck."""
+
+from contextlib import suppress
+
+from kafka import OffsetSpec
+
+from billhook.connectors.kafka.cluster import Cluster
+from billhook.connectors.kafka.positions import Positions
+from billhook.connectors.worker import Worker
+from billhook.errors import Unavailable
+
+MEASURE_S = 1.0
+
+
+class Lag:
+    def __init__(self, cluster: Cluster) -> None:
+        self.worker = Worker("lag", self._measure)
+        self.messages = 0
+        self.logged: Positions = {}
+        """Of the partitions that this daemon is to read. The reader keeps it current."""
+        self._cluster = cluster
+
+    def _measure(self) -> None:
+        self.worker.report(None)
+        with suppress(Unavailable):  # The reader reports that.
+            ends, logged = self._cluster.offsets(self.logged, OffsetSpec.LATEST), self.logged
+            both = ends.keys() & logged.keys()
+            self.messages = sum(max(0, ends[at] - logged[at].offset) for at in both)
+        self.worker.stopping.wait(MEASURE_S)
