@@ -1,4 +1,4 @@
-FROM python:3.13-slim-bookworm AS build
+FROM python:3.14-slim-bookworm AS build
 WORKDIR /src
 RUN python -m venv /opt/billhook
 # Dependencies have a layer of their own, so that a change to the code does not fetch them again.
@@ -10,7 +10,7 @@ COPY . .
 RUN /opt/billhook/bin/pip install --no-cache-dir --constraint requirements.txt '.[avro]' \
     && find /opt/billhook/lib/*/site-packages/billhook -name '*.py' -exec touch -d "@$(date +%s)" {} +
 
-FROM python:3.13-slim-bookworm
+FROM python:3.14-slim-bookworm
 RUN useradd --uid 10001 --create-home billhook && install -d -o billhook /var/lib/billhook
 COPY --from=build /opt/billhook /opt/billhook
 ENV PATH=/opt/billhook/bin:$PATH NUMBA_CACHE_DIR=/home/billhook/kernels PYTHONUNBUFFERED=1

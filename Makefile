@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# .python-version says 3.14 because orjson, lz4 and cvxpy's OSQP have no builds for 3.15 yet.
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 PORT ?= 8000
 
 .PHONY: demo test lint chaos bench bench-daemon reference pins
@@ -30,13 +32,13 @@ reference: .venv/installed
 
 # Needs uv. It keeps every pin that still fits.
 pins:
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+	uv pip compile pyproject.toml --all-extras --universal --python-version $(PYTHON_VERSION) \
 		--no-annotate --custom-compile-command "make pins" --quiet -o requirements.txt
 
 .venv/installed: EXTRAS = [test]
 .venv-bench/installed: EXTRAS = [bench]
 .venv/installed .venv-bench/installed .venv-demo/installed: pyproject.toml requirements.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("billhook needs Python 3.11 or later: make PYTHON=python3.11")'
+	@command -v $(PYTHON) >/dev/null || { echo "billhook needs Python $(PYTHON_VERSION). Install it, or name it: make PYTHON=PATH"; exit 1; }
 	@echo "Installing into $(@D). This happens once."
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --constraint requirements.txt --editable '.$(EXTRAS)'

@@ -81,7 +81,7 @@ def _peaks(broker, topic, state, total):
             with suppress(FileNotFoundError):
                 now = process.memory_info().rss, sum(f.stat().st_size for f in folder.glob(pattern))
                 fifth = 5 * learned // total
-                peaks[fifth] = tuple(map(max, peaks[fifth], now))
+                peaks[fifth] = tuple(map(max, peaks[fifth], now, strict=True))
             time.sleep(0.5)
         assert daemon.learned() == total
     return peaks

@@ -66,5 +66,5 @@ def read_secret(settings: object, name: str) -> str:
         raise ConfigError(f"set only one of {name} and {name}_file")
     try:
         return Path(path).read_text("utf-8-sig").rstrip("\r\n") if path else value
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         raise ConfigError(f"{name}_file={path!r} cannot be read as text") from None

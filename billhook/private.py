@@ -18,7 +18,7 @@ def require(library: str, target: str, *attributes: str) -> Any:
     try:
         found = resolve_name(target)
         code = attributes and found.__code__
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         raise _gone(library, target) from None
     for name in attributes:
         if code and name not in (*code.co_names, *code.co_consts):

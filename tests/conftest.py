@@ -12,7 +12,7 @@ from tests.faults.harness import Fleet
 def kafka_tools():
     """Ask for this before starting a `Broker` of your own."""
     if missing := missing_tools():
-        message = f"the Kafka tests need Java 17 and Maven; not found: {', '.join(missing)}"
+        message = f"the Kafka tests need Java 25 and Maven; not found: {', '.join(missing)}"
         if os.environ.get("CI", "").lower() == "true":
             pytest.fail(message, pytrace=False)
         pytest.skip(message)

@@ -21,7 +21,7 @@ class Columns:
     categories: tuple[pd.Index | None, ...]
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame) -> "Columns":
+    def fit(cls, frame: pd.DataFrame) -> Columns:
         return cls(tuple(_categories(column) for _, column in frame.items()))
 
     def codes(self, frame: pd.DataFrame) -> Floats:

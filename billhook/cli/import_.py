@@ -37,5 +37,5 @@ def _models(arguments: argparse.Namespace) -> Iterator[tuple[str, bytes]]:
                 yield tenant, archive.read(member)
     except OSError as error:
         raise BillhookError(f"cannot read {arguments.file}: {error.strerror}") from None
-    except (BadZipFile, KeyError, ValueError, zlib.error):
+    except BadZipFile, KeyError, ValueError, zlib.error:
         raise BillhookError(f"{arguments.file} is damaged, or is not from export --all") from None

@@ -31,6 +31,6 @@ def ask(url: str, method: str, path: str, **options: Any) -> httpx.Response:
         return response
     try:
         detail = response.json().get("detail") or "; ".join(response.json()["problems"])
-    except (ValueError, LookupError, AttributeError):
+    except ValueError, LookupError, AttributeError:
         detail = response.reason_phrase
     raise BillhookError(f"the daemon answered {response.status_code}: {detail}")

@@ -44,7 +44,7 @@ def send(arguments: argparse.Namespace) -> int:
                 for line, reason in refused:
                     rejections(line, reason)
                 advance(len(batch))
-    except (BillhookError, KeyboardInterrupt):
+    except BillhookError, KeyboardInterrupt:
         if sent:
             say(f"stopped after {sent:,} confirmed records; the batch after them may have arrived")
         raise

@@ -81,7 +81,7 @@ def plain_values(value: Any, schema: Any) -> Any:
     """
     try:
         return _plain(value, schema)
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+    except AttributeError, LookupError, RecursionError, TypeError, ValueError:
         raise BadRecord("the payload does not match its Connect schema") from None
 
 

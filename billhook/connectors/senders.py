@@ -136,7 +136,7 @@ class HttpSender:
         try:
             rejected = response.json()["rejected"]
             return [(batch[each["index"]].line, str(each["reason"])) for each in rejected]
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             raise SendFailed(f"{self._url} {_describe(response)}") from None
 
     def _post(self, body: bytes) -> httpx.Response:

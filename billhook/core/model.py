@@ -82,7 +82,7 @@ class Model:
     """Members see weights divided by this, so that only proportions matter."""
 
     @classmethod
-    def new(cls, settings: ModelSettings) -> "Model":
+    def new(cls, settings: ModelSettings) -> Model:
         return cls(settings, Mixture.new(settings))
 
     def __post_init__(self) -> None:
@@ -200,7 +200,7 @@ class Model:
     def _drop_views(self) -> None:
         self._live, self._settled, self._followed = None, None, 0
 
-    def canonical(self) -> "Model":
+    def canonical(self) -> Model:
         """Return the same model with no trace of how its unfinished chunk was batched."""
         if not self.unfinished:
             return self

@@ -57,7 +57,7 @@ class ModelSettings:
         return self.members in ("mixed", "scorers")
 
     @classmethod
-    def of(cls, preset: str = "default", **chosen: Any) -> "ModelSettings":
+    def of(cls, preset: str = "default", **chosen: Any) -> ModelSettings:
         """Start from a preset; `chosen` settings override it."""
         if preset not in PRESETS:
             raise ConfigError(f"preset={preset!r} must be one of {', '.join(PRESETS)}")
@@ -123,6 +123,6 @@ class VerdictRule:
             raise ConfigError(f"threshold={self.threshold!r} must be 0, or from 0.5 to under 1")
 
     @classmethod
-    def likeliest(cls, max_false_positives: float = 0.0, good_label: str = "ham") -> "VerdictRule":
+    def likeliest(cls, max_false_positives: float = 0.0, good_label: str = "ham") -> VerdictRule:
         """Return the library's rule: the likeliest class that the budget allows, from the start."""
         return cls(max_false_positives, good_label, threshold=0.5, min_good_labels=0)

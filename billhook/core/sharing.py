@@ -41,12 +41,12 @@ class Loans:
     weights: Doubles = field(default_factory=lambda: np.ones(1))
 
     @classmethod
-    def new(cls, matrix_rows: int) -> "Loans":
+    def new(cls, matrix_rows: int) -> Loans:
         matrix = ErrorMatrix(matrix_rows)
         matrix.copy_record(-1, 0)
         return cls(matrix)
 
-    def with_lenders(self, names: list[str]) -> "Loans":
+    def with_lenders(self, names: list[str]) -> Loans:
         """A new lender starts with the record of the tenant's own ensemble, and no say."""
         if names == self.lenders:
             return self
@@ -60,7 +60,7 @@ class Loans:
     def by_lender(self) -> dict[str, Doubles]:
         return dict(zip(self.lenders, self.weights[1:].reshape(-1, len(OFFERS)), strict=True))
 
-    def judged(self, answers: Floats, y: Ints, w: Floats, seed: int) -> "Loans":
+    def judged(self, answers: Floats, y: Ints, w: Floats, seed: int) -> Loans:
         """Slide the matrix over a chunk's `answers`, and choose what to borrow from now on."""
         places = np.arange(len(answers))
         matrix = self.matrix.of_members(places)

@@ -51,11 +51,11 @@ class Snapshot:
     abstention: str
     """Why the model cannot name a label yet by any rule; empty if it can."""
     mailboxes: Mailboxes
-    lenders: Mapping[str, "Snapshot"] = field(default_factory=dict)
-    rulings: dict[VerdictRule, "_Ruling"] = field(default_factory=dict)
+    lenders: Mapping[str, Snapshot] = field(default_factory=dict)
+    rulings: dict[VerdictRule, _Ruling] = field(default_factory=dict)
     """A cache. Whoever changes the predictor must clear it."""
 
-    def borrowing(self, lenders: Mapping[str, "Snapshot"]) -> "Snapshot":
+    def borrowing(self, lenders: Mapping[str, Snapshot]) -> Snapshot:
         """Return a snapshot that also uses what it has chosen to borrow from these tenants."""
         return replace(self, lenders=lenders)
 

@@ -338,6 +338,6 @@ def _convert(declared: Field[Any], value: Any) -> Any:
             return _TRUTH[value.lower()] if kind is bool else kind(value)
         if type(value) is kind or (type(value), kind) == (int, float):
             return kind(value)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         pass
     raise wrong_value(declared, value, TYPE_NAMES[kind])

@@ -61,7 +61,7 @@ class MailStream:
         voices = self._campaigns[0] if rng.random() < 0.5 else self._good.copy()
         return " ".join(write(rng.choice(voices), rng, "")["text"].removesuffix("Ref ").split())
 
-    def __iter__(self) -> "MailStream":
+    def __iter__(self) -> MailStream:
         return self
 
     def __next__(self) -> dict[str, str]:

@@ -25,7 +25,7 @@ class Block:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: slice) -> "Block":
+    def __getitem__(self, rows: slice) -> Block:
         weights, tenants = self.weights and self.weights[rows], self.tenants and self.tenants[rows]
         return Block(self.features[rows], self.labels[rows], weights, tenants)
 
@@ -35,7 +35,7 @@ class Block:
         names = self.features.columns.tolist()
         return [dict(zip(names, row, strict=True)) for row in self.features.to_numpy().tolist()]
 
-    def by_tenant(self) -> Iterator[tuple[str, slice | list[int], "Block"]]:
+    def by_tenant(self) -> Iterator[tuple[str, slice | list[int], Block]]:
         """Yield each tenant with its rows' places in this block, and those rows."""
         if self.tenants is None:
             yield DEFAULT_TENANT, slice(None), self

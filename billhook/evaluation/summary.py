@@ -74,6 +74,6 @@ def _cell(value: float | None, form: str) -> str:
 def _table(header: list[str], rows: Sequence[list[str]]) -> list[str]:
     first, *widths = (max(map(len, column)) for column in zip(header, *rows, strict=True))
     return [
-        "   ".join([name.ljust(first), *map(str.rjust, cells, widths)])
+        "   ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True)])
         for name, *cells in (header, *rows)
     ]

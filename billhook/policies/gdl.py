@@ -74,7 +74,7 @@ class Split(NamedTuple):
     cuts: Doubles
 
     @classmethod
-    def fit(cls, X: Floats, labels: Ints, specialists: int) -> "Split":
+    def fit(cls, X: Floats, labels: Ints, specialists: int) -> Split:
         """Cut the most informative feature into parts as equal as its ties allow."""
         feature = informative_feature(X, labels)
         return cls(feature, _cuts(X[:, feature], specialists))

@@ -51,7 +51,7 @@ class Neighbour:
     specialists: int
 
     @classmethod
-    def fit(cls, X: Floats, colours: Ints, seed: int, specialists: int) -> "Neighbour":
+    def fit(cls, X: Floats, colours: Ints, seed: int, specialists: int) -> Neighbour:
         low = np.fmin.reduce(X, axis=0)
         span = np.fmax.reduce(X, axis=0) - low
         # A column with one value tells no rows apart. As NaN, it is never looked at.
@@ -74,7 +74,7 @@ class TreeRouter:
     """(nodes, specialists)."""
 
     @classmethod
-    def fit(cls, X: Floats, colours: Ints, seed: int, specialists: int) -> "TreeRouter":
+    def fit(cls, X: Floats, colours: Ints, seed: int, specialists: int) -> TreeRouter:
         from sklearn.tree import DecisionTreeClassifier
 
         model = DecisionTreeClassifier(
@@ -100,7 +100,7 @@ class Bayes:
     """(columns, bins, specialists), as logarithms."""
 
     @classmethod
-    def fit(cls, X: Floats, colours: Ints, seed: int, specialists: int) -> "Bayes":
+    def fit(cls, X: Floats, colours: Ints, seed: int, specialists: int) -> Bayes:
         present = np.maximum((~np.isnan(X)).sum(axis=0), 1)
         centre = np.nansum(X, axis=0, dtype=np.float64) / present
         width = np.sqrt(np.nansum((X - centre) ** 2, axis=0) / present) * 4 / _BINS

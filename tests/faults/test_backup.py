@@ -163,7 +163,12 @@ def test_the_logs_are_cut_to_agree_with_the_positions_that_were_read(tmp_path):
         copier._store(0, log)
         copier.cut({0: 1}, [3], moved(a=2, b=1, c=1, d=2))
         assert [e[2] for e in archive.log_messages(0)] == [b"early", b"half seen", b"seen"]
-        assert dict(archive.rows("SELECT topic, offset FROM inputs")) == {"a": 2, "b": 2, "c": 1, "d": 2}
+        assert dict(archive.rows("SELECT topic, offset FROM inputs")) == {
+            "a": 2,
+            "b": 2,
+            "c": 1,
+            "d": 2,
+        }
 
 
 def test_pieces_that_compaction_left_behind_make_no_page():

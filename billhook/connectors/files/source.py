@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar, cast
+from typing import IO, Any, NamedTuple, cast
 
 from billhook.config import check_settings, setting
 from billhook.connectors.files.compression import READ_ERRORS, decompressed
 from billhook.connectors.records import Layout
 from billhook.errors import BillhookError, ConfigError
-
-T = TypeVar("T")
 
 SUFFIXES = {
     "csv": (".csv", ".tsv", ".tab", ".txt", ".data"),
@@ -78,7 +76,7 @@ class Source:
     skipped: int = 0
     """Deleted messages, and files among the mail that are not mail."""
 
-    def counted(self, items: Iterable[T], total: int) -> Iterator[T]:
+    def counted[T](self, items: Iterable[T], total: int) -> Iterator[T]:
         """Measure progress by `items` from now on."""
         done = 0
         self.share_read = lambda: done / max(1, total)

@@ -42,7 +42,7 @@ def read_plain(texts: Sequence[Any], layout: Layout) -> Reserved | None:
         return None
     try:
         return _read(texts, layout)
-    except (TypeError, ValueError):  # Among them, `BadRecord` and all that is not a JSON object.
+    except TypeError, ValueError:  # Among them, `BadRecord` and all that is not a JSON object.
         return None
 
 

@@ -167,7 +167,7 @@ class Registry:
     def _entry_in(self, response: httpx.Response, path: str) -> dict[str, Any]:
         try:
             entry = dict(response.json())
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             entry = {}
         # Any other 404 may be a wrong URL, which must not turn a topic into dead letters.
         if entry.get("error_code") in _NOT_FOUND:

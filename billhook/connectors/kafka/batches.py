@@ -151,10 +151,12 @@ def _messages(batch: RecordBatch, data: bytes, at: TopicPartition) -> list[Messa
         found[2] = batch.max_timestamp
     found[3] += batch.base_offset
     times, offsets, key_sizes, sizes, header_sizes, *starts = found[2:].tolist()
-    keys, values, raw = map(partial(_slices, data), starts, (key_sizes, sizes, header_sizes))
+    keys, values, raw = map(
+        partial(_slices, data), starts, (key_sizes, sizes, header_sizes), strict=True
+    )
     try:
         headers = list(map(cache(_read_headers) if count > 1 else _read_headers, raw))
-    except (AttributeError, IndexError, ValueError):
+    except AttributeError, IndexError, ValueError:
         raise BadRecord(_MALFORMED) from None
     fields = (repeat(at.topic), repeat(at.partition), offsets, times, keys, values, sizes, headers)
     messages: Any = map(partial(tuple.__new__, Message), zip(*fields, strict=False))

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from kafka.admin import ConfigResource
@@ -34,7 +34,6 @@ TIMEOUT_S = 15
 """How long the broker may be silent."""
 USUAL_MESSAGE_BYTES = 2**20
 
-T = TypeVar("T")
 _REFUSED_CODEC = UnsupportedCompressionTypeError, UnsupportedForMessageFormatError
 
 log = logging.getLogger("billhook")
@@ -91,7 +90,7 @@ class Cluster:
         }
         return self._connect(Producer, exact | options)
 
-    def _connect(self, kind: Callable[..., T], options: dict[str, Any]) -> T:
+    def _connect[T](self, kind: Callable[..., T], options: dict[str, Any]) -> T:
         common = {
             "client_id": "billhook",
             "bootstrap_timeout_ms": 5000,
@@ -103,7 +102,7 @@ class Cluster:
         except KafkaError as error:
             raise self._unavailable(causes[0] if causes else error) from None
 
-    def within_time(self, work: Callable[[], T], producer: Producer | None = None) -> T:
+    def within_time[T](self, work: Callable[[], T], producer: Producer | None = None) -> T:
         """Run `work` on a thread of its own, since several client calls take no timeout.
 
         It may go on for as long as `producer` makes progress.
@@ -147,7 +146,7 @@ class Cluster:
     def _unavailable(self, cause: object) -> Unavailable:
         return Unavailable(f"Kafka at {self._access.kafka}: {cause}")
 
-    def administer(self, work: Callable[[KafkaAdminClient], T]) -> T:
+    def administer[T](self, work: Callable[[KafkaAdminClient], T]) -> T:
         """Call `work` with the shared admin client, which is replaced after any failure."""
         with self._admin_lock:
             if self._admin is None:

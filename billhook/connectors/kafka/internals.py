@@ -8,14 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
 
 from billhook.private import require
-
-T = TypeVar("T")
 
 POLL_BYTES = 16 * 2**20
 """A poll ends with the batch that brings one partition's messages to this much."""
@@ -45,7 +43,7 @@ _require("kafka.cluster:ClusterMetadata.metadata_request", "config", "allow_auto
 _require("kafka.net.manager:KafkaConnectionManager._do_bootstrap", _FAILED_BOOTSTRAP)
 
 
-def connect(kind: Callable[..., T], options: dict[str, Any]) -> T:
+def connect[T](kind: Callable[..., T], options: dict[str, Any]) -> T:
     """Make a client that never creates topics, and that leaves nothing open if it fails."""
     networks = []
 

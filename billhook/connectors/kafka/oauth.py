@@ -49,7 +49,7 @@ class TokenFile(_Tokens):
     def token(self) -> str:
         try:
             return Path(self._path).read_text("utf-8-sig").strip()
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             raise ConfigError(
                 f"kafka_oauth_token_file={self._path!r} cannot be read as text"
             ) from None
@@ -109,7 +109,7 @@ class TokenEndpoint(_Tokens):
         try:
             answer = dict(response.json())
             return str(answer["access_token"]), float(answer.get("expires_in") or USUAL_LIFE_S)
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             # Only the code is shown, since a description may quote the secret.
             code = re.match(r"[a-z_]{0,40}", str(answer.get("error", "")))
             raise _NoToken(f"answered {response.status_code} {code and code[0]}".strip()) from None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from kafka.errors import KafkaError
 
@@ -16,7 +16,6 @@ TRANSACTION_TIMEOUT_MS = 60_000
 RENEWALS = len(CODECS)
 """In one commit: one for an id that has expired, and one for each codec that can be refused."""
 
-T = TypeVar("T")
 Commit = Callable[[Callable[[Producer], Any]], Any]
 
 
@@ -45,7 +44,7 @@ class Transactor:
         self.closed = False
         self._or_close(self._producer.init_transactions)
 
-    def commit(self, work: Callable[[Producer], T]) -> T:
+    def commit[T](self, work: Callable[[Producer], T]) -> T:
         """Run `work` in one transaction. It must wait until all that it sends is confirmed."""
         for _ in range(RENEWALS):
             with suppress(NeedsNewProducer):
@@ -54,7 +53,7 @@ class Transactor:
             self._on_renewed(self._commit)
         return self._commit(work)
 
-    def _commit(self, work: Callable[[Producer], T]) -> T:
+    def _commit[T](self, work: Callable[[Producer], T]) -> T:
         producer, is_sent = self._producer, False
 
         def transaction() -> T:
@@ -76,7 +75,7 @@ class Transactor:
             # Once the commit has been asked for it may have happened, so it is not tried again.
             raise Unavailable(str(error)) if is_sent else error from None
 
-    def _or_close(self, work: Callable[[], T]) -> T:
+    def _or_close[T](self, work: Callable[[], T]) -> T:
         try:
             return self._cluster.within_time(work, self._producer)
         except BaseException:

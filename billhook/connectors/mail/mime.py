@@ -68,7 +68,7 @@ class Part:
     def decoded(self, max_bytes: int | None = None) -> bytes:
         return transfer_decoded(bytes(self.body[:max_bytes]), self.encoding)
 
-    def walk(self) -> Iterator["Part"]:
+    def walk(self) -> Iterator[Part]:
         yield self
         for child in self.children:
             yield from child.walk()
@@ -220,7 +220,7 @@ def _parameters(value: str) -> dict[str, str]:
     holder["Content-Type"] = data.decode("latin-1")
     try:
         pairs = holder.get_params([])[1:]
-    except (TypeError, ValueError):  # RFC 2231 continuations that contradict each other.
+    except TypeError, ValueError:  # RFC 2231 continuations that contradict each other.
         return {}
     return {name.lower(): _parameter_text(stated) for name, stated in reversed(pairs)}
 

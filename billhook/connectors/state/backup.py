@@ -113,7 +113,7 @@ def verifying(path: Path, what: str, *, of_kafka: bool) -> Iterator[None]:
                     "billhook export and import move models from one kind of state to the other"
                 )
         yield
-    except (Lost, Unavailable):
+    except Lost, Unavailable:
         raise BillhookError(f"{what} is damaged, or is not billhook's") from None
 
 
@@ -121,7 +121,7 @@ def check_page(data: bytes) -> None:
     try:
         if body := Page.from_bytes(data).body:
             zstandard.decompress(body)
-    except (struct.error, ValueError, zstandard.ZstdError):
+    except struct.error, ValueError, zstandard.ZstdError:
         raise Lost("a page of kept records is damaged") from None
 
 

@@ -35,13 +35,13 @@ class Lineage(NamedTuple):
     """Ranges of earlier ones that a rollback or an import took away."""
 
     @classmethod
-    def from_json(cls, fields: list[Any]) -> "Lineage":
+    def from_json(cls, fields: list[Any]) -> Lineage:
         return cls(fields[0], tuple(map(tuple, fields[1])))
 
     def lacks(self, number: int) -> bool:
         return any(first <= number < stop for first, stop in self.undone)
 
-    def resumed_at(self, end: int) -> "Lineage":
+    def resumed_at(self, end: int) -> Lineage:
         """Return the lineage of this model once it replaces one that had got to `end`."""
         return Lineage(end, (*self.undone, (self.end, end)))
 
@@ -80,7 +80,7 @@ class Stored(NamedTuple):
     """Why it is in quarantine, if it is."""
 
     @classmethod
-    def from_json(cls, fields: list[Any]) -> "Stored":
+    def from_json(cls, fields: list[Any]) -> Stored:
         stored = cls(*fields)
         versions = tuple(
             Version._make([*head, Lineage.from_json(lineage), tuple(kept_for)])

@@ -39,7 +39,7 @@ class Letter(NamedTuple):
         return self._asdict() | {"payload": b64encode(self.payload).decode(), "headers": headers}
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Letter":
+    def from_json(cls, fields: dict[str, Any]) -> Letter:
         headers = {name: b64decode(value) for name, value in fields["headers"].items()}
         return cls(**fields)._replace(payload=b64decode(fields["payload"]), headers=headers)
 

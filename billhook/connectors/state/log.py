@@ -37,7 +37,7 @@ class Entry(NamedTuple):
         return _CHECKSUM.pack(zlib.crc32(rest)) + rest
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Entry":
+    def from_bytes(cls, data: bytes) -> Entry:
         """
         >>> Entry.from_bytes(Entry("labels", 5, 0, b"[]").to_bytes())
         Entry(kind='labels', timestamp_ms=5, records=0, body=b'[]', token=b'', version=2)

@@ -59,7 +59,7 @@ class Page(NamedTuple):
         return b"".join((_HEADER.pack(*self[:5], len(keys)), keys, self.body))
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Page":
+    def from_bytes(cls, data: bytes) -> Page:
         journal, last, entries, newest_ms, size, key_bytes = _HEADER.unpack_from(data)
         keys = np.frombuffer(data, "<i8", key_bytes // 8, _HEADER.size).reshape(-1, 2).tolist()
         return cls(journal, last, entries, newest_ms, size, keys, data[_HEADER.size + key_bytes :])

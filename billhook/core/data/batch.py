@@ -51,7 +51,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def slice(self, first: int, stop: int) -> "Batch":
+    def slice(self, first: int, stop: int) -> Batch:
         if stop - first == len(self):
             return self
         starts, token_starts = self.starts[first : stop + 1], self.token_starts[first : stop + 1]
@@ -63,7 +63,7 @@ class Batch:
             self.tokens[token_starts[0] : token_starts[-1]].copy(),
         )
 
-    def take(self, places: Sequence[int]) -> "Batch":
+    def take(self, places: Sequence[int]) -> Batch:
         """Return the records at `places`, which are in rising order."""
         if len(places) == len(self):
             return self
@@ -74,7 +74,7 @@ class Batch:
         bits = self.numbers.view(np.uint32)
         return _fingerprints(self.starts, self.fields, bits, self.token_starts, self.tokens)
 
-    def in_key_order(self) -> "Batch":
+    def in_key_order(self) -> Batch:
         """Return the one form that these records have, whatever the order of their fields."""
         order = np.lexsort((self.fields, row_of_each(self.starts)))
         fields, numbers = self.fields[order], self.numbers[order]
@@ -131,14 +131,14 @@ class Rows:
     tokens: Keys
 
     @classmethod
-    def of(cls, x: Floats) -> "Rows":
+    def of(cls, x: Floats) -> Rows:
         """Return rows that have no tokens."""
         return cls(x, np.zeros(len(x) + 1, np.int64), np.zeros(0, np.uint32))
 
     def __len__(self) -> int:
         return len(self.x)
 
-    def take(self, chosen: Ints) -> "Rows":
+    def take(self, chosen: Ints) -> Rows:
         """Copy the rows at the places `chosen`."""
         starts = starts_of(np.diff(self.token_starts)[chosen])
         return Rows(self.x[chosen], starts, _gather(self.token_starts, self.tokens, chosen, starts))
@@ -160,7 +160,7 @@ class Examples(NamedTuple):
     """The label contradicts the answer that was served."""
     has_numbers: Bools
 
-    def take(self, chosen: Ints) -> "Examples":
+    def take(self, chosen: Ints) -> Examples:
         columns: list[Any] = [column[chosen] for column in self[1:]]
         return Examples(self.rows.take(chosen), *columns)
 

@@ -79,7 +79,7 @@ class Chunk:
         _judge(self.notes, y, p, learned, answers, facts)
         return answers, facts
 
-    def slice(self, first: int, stop: int) -> "Chunk":
+    def slice(self, first: int, stop: int) -> Chunk:
         if stop - first == len(self.notes):
             return self
         return Chunk(self.batch.slice(first, stop), self.notes[first:stop].copy())
@@ -89,14 +89,14 @@ class Chunk:
         notes = self.notes
         return np.flatnonzero((notes[:, REPLACES] != NONE) | (notes[:, CLASS] == NONE)).tolist()
 
-    def take(self, places: Sequence[int]) -> "Chunk":
+    def take(self, places: Sequence[int]) -> Chunk:
         return Chunk(self.batch.take(places), self.notes.take(places, axis=0))
 
-    def without(self, place: int) -> "Chunk":
+    def without(self, place: int) -> Chunk:
         return Chunk.join([self.slice(0, place), self.slice(place + 1, len(self))])
 
     @classmethod
-    def join(cls, parts: Sequence["Chunk"]) -> "Chunk":
+    def join(cls, parts: Sequence[Chunk]) -> Chunk:
         if len(parts) == 1:
             return parts[0]
         notes = np.concatenate([part.notes for part in parts])

@@ -53,7 +53,7 @@ def check_weight(value: Any) -> float:
     """Return a sample weight as a float, or raise `BadRecord`."""
     try:
         weight = float(value) if isinstance(value, Real | str) else math.nan
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         weight = math.nan
     if not 0 <= weight <= MAX_WEIGHT:
         raise BadRecord(f"the sample weight must be a number from 0 to {MAX_WEIGHT:,.0f}")
@@ -78,7 +78,7 @@ class Classes:
         """Return the number of the class that `value` spells, or the one that `add` would give."""
         try:
             return self._by_spelling[type(value), value]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             number = self._by_key.get(label_key(check_label(value)), len(self))
         if number == MAX_CLASSES:
             raise BadRecord(
@@ -93,7 +93,7 @@ class Classes:
         """Return the classes of `values` if `find` has met each spelling, and else nothing."""
         try:
             return [*map(self._by_spelling.__getitem__, zip(map(type, values), values))]  # noqa: B905
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             return []
 
     def number_of(self, label: Label | None) -> int:

@@ -78,7 +78,7 @@ class Ensemble:
     concept_start: int = 0
 
     @classmethod
-    def new(cls, settings: ModelSettings) -> "Ensemble":
+    def new(cls, settings: ModelSettings) -> Ensemble:
         pool = Pool(settings.pool_size, ErrorMatrix(settings.matrix_rows))
         pool.recruit(settings, has_tokens=False, born=0)
         return cls(settings, Window(settings.window_rows), pool)
@@ -242,7 +242,7 @@ class Ensemble:
         """On text alone the others see nothing that the SVM does not, and only blur its ranking.
         And labels that come in long runs would elect whoever repeats the last one."""
         n_changes = np.count_nonzero(np.diff(self.pool.matrix.truth))
-        return examples.has_numbers.mean() >= NUMBERS_SHARE and int(n_changes) >= LEAST_CHANGES
+        return bool(examples.has_numbers.mean() >= NUMBERS_SHARE and n_changes >= LEAST_CHANGES)
 
     def forget(self, row: Rows, fingerprint: int, label: int) -> None:
         """Take back a label that was learned."""

@@ -72,7 +72,7 @@ class ErrorMatrix:
         self.misses[place, rows] = 1 - answers[np.arange(len(rows)), self.truth[rows]]
         self.votes[place, rows] = answers.argmax(axis=1)
 
-    def of_members(self, places: Ints) -> "ErrorMatrix":
+    def of_members(self, places: Ints) -> ErrorMatrix:
         """Return a copy with the records at `places`."""
         records = (self.misses.take(places, axis=0), self.votes.take(places, axis=0))
         return ErrorMatrix(self.capacity, *records, self.truth.copy(), self.weights.copy())

@@ -34,7 +34,7 @@ class Timeline:
         self.gaps = [*self.gaps[1 - MAX_PRUNES :], gap]
 
     def prunes(self) -> tuple[Prune, ...]:
-        return tuple(map(Prune, self.pruned_at, self.gaps))
+        return tuple(map(Prune, self.pruned_at, self.gaps, strict=True))
 
     def lives(self, roster: Roster, learned: int) -> tuple[Life, ...]:
         """Each sample holds until the next; the roster as it is now is the last one."""

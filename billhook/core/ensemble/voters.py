@@ -138,6 +138,6 @@ class Voters:
             votes.append(combine(answers, weights, self.calibration, self.majority)[0])
         return np.stack(votes)
 
-    def copy(self) -> "Voters":
+    def copy(self) -> Voters:
         groups = [group.copy() for group in self.stack.groups]
         return replace(self, stack=replace(self.stack, groups=groups))

@@ -19,12 +19,12 @@ class Scaler:
     factor: Floats = empty(np.float32)
     """One over the spread; 0 for a column that has not varied yet."""
 
-    def resized(self, n_columns: int) -> "Scaler":
+    def resized(self, n_columns: int) -> Scaler:
         if n_columns == len(self.centre):
             return self
         return Scaler(widened(self.centre, n_columns), widened(self.factor, n_columns))
 
-    def toward(self, sample: Floats, stride: float) -> "Scaler":
+    def toward(self, sample: Floats, stride: float) -> Scaler:
         """Move a share `stride` of the way to the scale of `sample`, which is (rows, columns)."""
         ranked, scale = sample.T.copy(), Scaler(self.centre.copy(), self.factor.copy())
         ranked.sort()  # NaN sorts last.

@@ -43,13 +43,13 @@ class Schema:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def with_keys(self, columns: Ints, keys: Keys) -> "Schema":
+    def with_keys(self, columns: Ints, keys: Keys) -> Schema:
         """Return a schema in which `columns`, old or new, are named by `keys`."""
         named = widened(self.keys, int(columns.max()) + 1).copy()
         named[columns] = keys
         return Schema(named, self.codes)
 
-    def with_codes(self, columns: Ints) -> "Schema":
+    def with_codes(self, columns: Ints) -> Schema:
         new = columns[~self._coded[columns] & (self.keys[columns] & 3 == NUMBER)]
         return (
             Schema(self.keys, np.append(self.keys[self._coded], self.keys[new]))

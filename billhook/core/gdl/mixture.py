@@ -48,7 +48,7 @@ class Mixture:
     rows_moved: int = 0
 
     @classmethod
-    def new(cls, settings: ModelSettings) -> "Mixture":
+    def new(cls, settings: ModelSettings) -> Mixture:
         n = max(1, settings.specialists)
         return cls(settings, [Ensemble.new(settings) for _ in range(n)], np.zeros((n, n, n)))
 

@@ -30,7 +30,7 @@ class Partition:
     cuts: list[Cut] = field(default_factory=list)
 
     @classmethod
-    def fit(cls, x: Floats, y: Ints, n_specialists: int) -> "Partition":
+    def fit(cls, x: Floats, y: Ints, n_specialists: int) -> Partition:
         partition = cls()
         while (spare := n_specialists - 1 - sum(len(cut.cuts) for cut in partition.cuts)) > 0:
             colours = partition.colours(x, np.full(len(x), -1))

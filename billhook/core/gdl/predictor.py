@@ -59,5 +59,5 @@ class Predictor:
             mine = np.flatnonzero(colours == colour)
             self.specialists[colour].stack.follow(rows.take(mine), y[mine], w[mine])
 
-    def copy(self) -> "Predictor":
+    def copy(self) -> Predictor:
         return replace(self, specialists=[voters.copy() for voters in self.specialists])

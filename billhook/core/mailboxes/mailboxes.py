@@ -135,7 +135,7 @@ class Mailboxes:
         counts = ((_COUNTS.unpack_from(packed)[::-1], name) for name, packed in self.packed.items())
         return tuple(MailboxReport(name, *pair[::-1]) for pair, name in heapq.nlargest(n, counts))
 
-    def copy(self) -> "Mailboxes":
+    def copy(self) -> Mailboxes:
         return replace(self, packed=self.packed.copy())
 
     def check(self, n_classes: int) -> None:

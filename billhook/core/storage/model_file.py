@@ -16,15 +16,13 @@ import struct
 import uuid
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import numpy as np
 
 from billhook.core.storage.migrations import MIGRATIONS, VERSION
 from billhook.core.storage.tags import CLASSES, TAGS, stored_fields
 from billhook.errors import BadModel, NewerModel
-
-T = TypeVar("T")
 
 _MAGIC = b"BILLHOOK"
 _PREFIX = struct.Struct("<8sII")
@@ -69,7 +67,7 @@ def _describe(value: Any, arrays: list[Any]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def parse(blob: bytes, root: type[T]) -> T:
+def parse[T](blob: bytes, root: type[T]) -> T:
     """Return the `root` object that `blob` holds in any format up to today's, after its `check`."""
     if len(blob) < _PREFIX.size + _CHECKSUM_BYTES or not blob.startswith(_MAGIC):
         raise BadModel("this is not a billhook model")

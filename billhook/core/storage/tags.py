@@ -7,9 +7,7 @@ checksum, so each stored class has a `check` that takes nothing used as an index
 from collections.abc import Callable
 from dataclasses import fields
 from functools import cache
-from typing import Any, NamedTuple, TypeVar, get_type_hints
-
-T = TypeVar("T", bound=type)
+from typing import Any, NamedTuple, get_type_hints
 
 
 class StoredField(NamedTuple):
@@ -24,7 +22,7 @@ TAGS: dict[type, str] = {}
 _KEYS: dict[type, dict[str, str]] = {}
 
 
-def stored(tag: str, **keys: str) -> Callable[[T], T]:
+def stored[T: type](tag: str, **keys: str) -> Callable[[T], T]:
     """Store a dataclass under `tag`, and each of its fields under the field's name.
 
     The class may be renamed or moved freely. To rename a field and keep the format, give its old

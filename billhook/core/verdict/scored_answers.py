@@ -33,7 +33,7 @@ class ScoredAnswers:
     def __post_init__(self) -> None:
         self._cutoffs: dict[tuple[int, float], float] = {}
 
-    def plus(self, facts: Doubles) -> "ScoredAnswers":
+    def plus(self, facts: Doubles) -> ScoredAnswers:
         """A row of `facts` is a class, the probability that it was given, whether the answer was
         wrong, whether that answer was really served, and the labels learned by then."""
         pieces, n_rows = [*self.pieces, facts], self.n_rows + len(facts)
@@ -47,7 +47,7 @@ class ScoredAnswers:
             kept[np.flatnonzero(labels == label)[:-quota]] = False
         return ScoredAnswers([rows[kept]], int(kept.sum()))
 
-    def recalibrated(self, old: Doubles, new: Doubles, n_classes: int) -> "ScoredAnswers":
+    def recalibrated(self, old: Doubles, new: Doubles, n_classes: int) -> ScoredAnswers:
         """A cut-off from answers of another calibration could let everything through."""
         rows = np.concatenate([np.zeros((0, 5)), *self.pieces])
         rows[:, _CHANCE] = restated(rows[:, _CHANCE], old, new, n_classes)

@@ -46,7 +46,7 @@ class Kept(NamedTuple):
     """Oldest first, with those that were replaced or rolled back."""
 
     @classmethod
-    def from_json(cls, fields: list[Any]) -> "Kept":
+    def from_json(cls, fields: list[Any]) -> Kept:
         return cls._make([*fields[:-1], list(map(Noted._make, fields[-1]))])
 
     @property

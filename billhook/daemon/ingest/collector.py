@@ -121,7 +121,7 @@ class Collector:
         distinct = map(known_headers, set(map(tuple, headers)))
         if any(self._decoder.envelope(each) is not None for each in distinct):
             return False
-        places = map(_source_name, topics, partitions), offsets, repeat(0)
+        places = map(_source_name, topics, partitions, strict=True), offsets, repeat(0)
         if not self._intake.collect_plain(commit.delivery, values, *places):
             return False
         commit.size += sum(map(len, values))

@@ -73,7 +73,7 @@ def _score(
     """A record that a model fails on costs no other its answer, and nor does a damaged model."""
     try:
         return _score_all(serve(), rows, rule, reasons)
-    except (Unavailable, NotAtHand, NewerModel):
+    except Unavailable, NotAtHand, NewerModel:
         raise
     except Lost as loss:
         return [_fixed(_no_answer(loss.what))] * len(rows)

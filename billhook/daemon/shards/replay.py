@@ -79,6 +79,6 @@ def _read(blob: bytes | None) -> Note | None:
     """Return the note with the death that left it counted. A damaged one says nothing."""
     try:
         first, last, deaths = orjson.loads(blob or b"")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return Note(first, last, deaths + 1)

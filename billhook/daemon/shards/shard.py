@@ -123,7 +123,7 @@ class Shard:
     def unsaved(self) -> bool:
         return self._applied or self.letters.changes != self._saved_changes["letters"]
 
-    def inherit(self, old: "Shard") -> None:
+    def inherit(self, old: Shard) -> None:
         """Keep what an earlier view of the shard has loaded, so far as it is still of use."""
         for name in self.tenants.keys() & old.tenants.keys():
             self.tenants[name].inherit(old.tenants[name])

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import wait
 from itertools import repeat
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from billhook.connectors.state.checkpoints import Lineage
 from billhook.connectors.state.log import Entry
@@ -39,7 +39,6 @@ TURN_BYTES = 8 * 2**20
 """Of entries, or of kept records, that are read ahead. A few bytes of label can call up a large
 record."""
 
-T = TypeVar("T")
 
 _tenant, _id = itemgetter(TENANT), itemgetter(ID)
 
@@ -122,7 +121,7 @@ class Teacher:
         self._end_turn(logged, [])
         self._train()
 
-    def _in_turns(self, logged: Logged, rows: list[Any], steps: Iterator[T]) -> Iterator[T]:
+    def _in_turns[T](self, logged: Logged, rows: list[Any], steps: Iterator[T]) -> Iterator[T]:
         """Take the joiner's steps, and have its lessons learned whenever they pile up."""
         began_at = self._journals.read_bytes
         for result in steps:

@@ -98,7 +98,7 @@ class Tenant:
     def versions(self) -> tuple[Version, ...]:
         return self.stored.versions if self.stored else ()
 
-    def inherit(self, old: "Tenant") -> None:
+    def inherit(self, old: Tenant) -> None:
         """Keep what an earlier view has loaded. Neither of the two may learn afterwards."""
         if old.stored == self.stored and not old.changed:
             self._model, self._lock, self._report = old._model, old._lock, old._report
@@ -152,7 +152,7 @@ class Tenant:
         """Turn a failure of the model's own into `ModelFailed`."""
         try:
             yield
-        except (Unavailable, Lost, NewerModel):
+        except Unavailable, Lost, NewerModel:
             raise
         except Exception as error:
             self._context.suspects.add(self.name)

@@ -3,14 +3,11 @@
 import threading
 import uuid
 from collections.abc import Callable
-from typing import TypeVar
 
 from billhook.connectors.kafka.cluster import Cluster
 from billhook.connectors.kafka.producer import Producer
 from billhook.connectors.kafka.transactions import Transactor
 from billhook.connectors.state.kafka.membership import Assignment, Membership
-
-T = TypeVar("T")
 
 
 class Appender:
@@ -29,7 +26,7 @@ class Appender:
         self._spare = uuid.uuid4().hex
         membership.on_revoked = self._drain
 
-    def commit(self, work: Callable[[Producer], T]) -> T:
+    def commit[T](self, work: Callable[[Producer], T]) -> T:
         while True:
             assignment = self._membership.settled()
             with self._lock:

@@ -34,7 +34,7 @@ PRAGMA user_version = {FORMAT};
 
 
 class ArchivedBlobs(NamedTuple):
-    archive: "Archive"
+    archive: Archive
     shard: int
 
     def names(self, prefix: str = "") -> list[str]:
@@ -54,12 +54,12 @@ class Archive(Database):
     def checkpoint(self, shard: int) -> Checkpoint:
         return restore(ArchivedBlobs(self, shard))
 
-    def log_messages(self, shard: int) -> Generator[Any, None, None]:
+    def log_messages(self, shard: int) -> Generator[Any]:
         """Yield each one's position, key and value."""
         query = "SELECT position, key, value FROM log_messages WHERE shard = ? ORDER BY position"
         return self._each(query, shard)
 
-    def pages(self, shard: int) -> Generator[Change, None, None]:
+    def pages(self, shard: int) -> Generator[Change]:
         query = "SELECT journal, last, page FROM shard_pages WHERE shard = ? ORDER BY journal, last"
         with closing(self._each(query, shard)) as rows:
             yield from (((journal, last), page) for journal, last, page in rows)
@@ -74,7 +74,7 @@ class Archive(Database):
                 else:
                     connection.execute(put, (shard, *place, page))
 
-    def _each(self, query: str, *values: Any) -> Generator[Any, None, None]:
+    def _each(self, query: str, *values: Any) -> Generator[Any]:
         with self.transaction() as connection, closing(connection.execute(query, values)) as rows:
             yield from rows
 

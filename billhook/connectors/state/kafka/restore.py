@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import partial
 from itertools import chain, starmap
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from kafka import OffsetSpec, TopicPartition
 
@@ -26,8 +26,6 @@ from billhook.connectors.state.kafka.mirror import BASE, RESTORING, input_key, s
 from billhook.errors import BillhookError, ConfigError
 
 WRITE_MESSAGES = 10_000
-
-T = TypeVar("T", bound=tuple[Any, Any])
 
 
 def restore_group(path: Path, cluster: Cluster, group: str, forget_positions: bool) -> int:
@@ -118,7 +116,7 @@ def _padded(messages: Iterable[Any], position: int) -> Iterator[tuple[bytes | No
         position = at + 1
 
 
-def _batches(pairs: Iterable[T]) -> Iterator[list[T]]:
+def _batches[T: tuple[Any, Any]](pairs: Iterable[T]) -> Iterator[list[T]]:
     batch, size = list[T](), 0
     for pair in pairs:
         batch.append(pair)

@@ -39,7 +39,7 @@ class GroupSettings(NamedTuple):
 
 
 class KafkaBlobs(NamedTuple):
-    state: "KafkaState"
+    state: KafkaState
     shard: int
 
     def names(self, prefix: str = "") -> list[str]:

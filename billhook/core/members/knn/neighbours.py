@@ -70,7 +70,7 @@ class Neighbours(Members):
     def _arrays(self) -> tuple[Ints, Floats, Floats, Ints, Floats]:
         return self.columns, self.metric, self.points, self.y, self.w
 
-    def copy(self) -> "Neighbours":
+    def copy(self) -> Neighbours:
         rows = (self.points.copy(), self.y.copy(), self.w.copy())
         return Neighbours(self.indices, self.columns, self.metric, *rows, self.held)
 

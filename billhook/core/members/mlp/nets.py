@@ -133,13 +133,13 @@ class Nets(Members):
         nets = (self.rates, self.depths, self.inner, self.outer, self.scales, self.classes)
         backprop.descend(*nets, first, stop, x, y, w, order, decay)
 
-    def take(self, chosen: Ints) -> "Nets":
+    def take(self, chosen: Ints) -> Nets:
         return Nets(*[array.take(chosen, axis=0) for array in vars(self).values()])
 
-    def copy(self) -> "Nets":
+    def copy(self) -> Nets:
         return Nets(*[array.copy() for array in vars(self).values()])
 
-    def voters(self, has_say: Bools) -> "Nets | None":
+    def voters(self, has_say: Bools) -> Nets | None:
         return self.take(chosen) if len(chosen := has_say.nonzero()[0]) else None
 
     def archive(self, original: int, index: int) -> None:

@@ -243,7 +243,7 @@ def from_logistic(cells: Floats, classes: Doubles) -> tuple[Floats, Doubles]:
     mass = classes[MASS] + 1
     lifts = rough_log(counts * (mass.sum() / mass) + 1)
     values = BASE + np.ptp(lifts, axis=1, keepdims=True)
-    weights = (weights * values / SLOPE - BAYES_SHARE * (lifts - lifts[:, :1])) / values**2
-    weights[:, 0], classes = 0, classes.copy()
+    duals = (weights * values / SLOPE - BAYES_SHARE * (lifts - lifts[:, :1])) / values**2
+    duals[:, 0], classes = 0, classes.copy()
     classes[LINEAR_BIAS] /= SLOPE
-    return np.hstack([counts, weights], dtype=np.float32), classes
+    return np.hstack([counts, duals], dtype=np.float32), classes

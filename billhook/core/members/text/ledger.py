@@ -29,15 +29,15 @@ class Ledger:
     counts: Floats = empty(np.float32)
     pushes: Floats = empty(np.float32, 0, 1)
 
-    def resized(self, n_classes: int) -> "Ledger":
+    def resized(self, n_classes: int) -> Ledger:
         return replace(self, pushes=widened(self.pushes, n_classes))
 
-    def plus(self, later: "Ledger") -> "Ledger":
+    def plus(self, later: Ledger) -> Ledger:
         room = min(MAX_ENTRIES, MAX_CELLS // self.pushes.shape[1])
         pairs = zip(vars(self).values(), vars(later).values(), strict=True)
         return Ledger(*(np.concatenate(pair)[-room:] for pair in pairs))
 
-    def without(self, fingerprint: int, label: int) -> tuple["Ledger", Entry | None]:
+    def without(self, fingerprint: int, label: int) -> tuple[Ledger, Entry | None]:
         """Return the ledger without its newest such entry, and that entry."""
         for place in np.flatnonzero((self.fingerprints == fingerprint) & (self.y == label))[-1:]:
             rest = Ledger(*(np.delete(column, place, axis=0) for column in vars(self).values()))

@@ -119,7 +119,7 @@ class Memory:
         self.notes, self.pushes = self.notes[is_kept], self.pushes[is_kept]
         self.fingerprints = self.fingerprints[is_kept]
 
-    def copy(self) -> "Memory":
+    def copy(self) -> Memory:
         changing = ("recent", "notes", "pushes", "fingerprints")
         return replace(self, **{name: getattr(self, name).copy() for name in changing})
 
