@@ -6,11 +6,12 @@ COPY pyproject.toml requirements.txt ./
 RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > needed.txt \
     && /opt/billhook/bin/pip install --no-cache-dir --constraint requirements.txt --requirement needed.txt
 COPY . .
-# numba ties its cache to each source file's exact time, and image layers keep only whole seconds.
-RUN /opt/billhook/bin/pip install --no-cache-dir --constraint requirements.txt '.[avro]' \
-    && find /opt/billhook/lib/*/site-packages/billhook -name '*.py' -exec touch -d "@$(date +%s)" {} +
+RUN /opt/billhook/bin/pip install --no-cache-dir --constraint requirements.txt '.[avro]'
 
 FROM python:3.14-slim-bookworm
+# The base image has no bytecode and the daemon's user cannot write any, so each start and each
+# health check would compile the standard library anew.
+RUN python -c "import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path('stdlib'), quiet=1)"
 RUN useradd --uid 10001 --create-home billhook && install -d -o billhook /var/lib/billhook
 COPY --from=build /opt/billhook /opt/billhook
 ENV PATH=/opt/billhook/bin:$PATH NUMBA_CACHE_DIR=/home/billhook/kernels PYTHONUNBUFFERED=1

@@ -1,4 +1,5 @@
 # docker compose up, then open http://localhost:8000. See docs/compose.md.
+# docker compose --profile group down stops everything, the optional group of daemons included.
 
 x-billhook: &billhook
   build: .
@@ -34,7 +35,7 @@ x-group-member: &group-member
 
 services:
   kafka:
-    image: apache/kafka:4.3.0
+    image: apache/kafka:4.4.0
     restart: unless-stopped
     # Setting any of these discards the image's own configuration, so this is the whole of it.
     environment:
@@ -94,7 +95,7 @@ services:
       - --storage.tsdb.path=/prometheus
       - --web.listen-address=:9090
     ports: ["127.0.0.1:9090:9090"]
-    volumes: ["./deploy/prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
+    volumes: ["./deploy/prometheus:/etc/prometheus:ro,z", "prometheus:/prometheus"]
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
       interval: 5s
@@ -114,12 +115,14 @@ services:
       GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      # Otherwise Grafana updates its Prometheus plugin from the internet at each start.
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/billhook.json
     ports: ["127.0.0.1:3000:3000"]
     volumes:
-      - ./deploy/grafana/datasources:/etc/grafana/provisioning/datasources:ro
-      - ./deploy/grafana/providers:/etc/grafana/provisioning/dashboards:ro
-      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+      - ./deploy/grafana/datasources:/etc/grafana/provisioning/datasources:ro,z
+      - ./deploy/grafana/providers:/etc/grafana/provisioning/dashboards:ro,z
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro,z
       - grafana:/var/lib/grafana
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]

@@ -67,7 +67,8 @@ def test_images_are_pinned_ports_are_local_and_data_is_in_named_volumes():
         assert "healthcheck" in service or "ports" not in service, name
         for volume in service.get("volumes", ()):
             source = volume.split(":")[0]
-            assert source in compose["volumes"] or ((ROOT / source).is_dir() and ":ro" in volume)
+            if source not in compose["volumes"]:  # Under SELinux, only z makes a folder readable.
+                assert (ROOT / source).is_dir() and volume.endswith(":ro,z")
 
 
 def test_plain_up_starts_the_five_services():
@@ -87,8 +88,20 @@ def test_grafana_is_pointed_at_its_dashboard_and_at_prometheus():
     folder, grafana = provider["options"]["path"], services["grafana"]
     assert source["url"] == f"http://prometheus:{services['prometheus']['ports'][0].split(':')[-1]}"
     assert {panel["datasource"]["uid"] for panel in DASHBOARD["panels"]} == {source["uid"]}
-    assert f"./deploy/grafana/dashboards:{folder}:ro" in grafana["volumes"]
+    assert f"./deploy/grafana/dashboards:{folder}:ro,z" in grafana["volumes"]
     assert f"{folder}/billhook.json" in grafana["environment"].values()
+
+
+def test_grafana_fetches_nothing_from_the_internet():
+    variables = compose_services()["grafana"]["environment"]
+    assert variables["GF_PLUGINS_PREINSTALL_DISABLED"] == "true"
+    assert variables["GF_ANALYTICS_CHECK_FOR_UPDATES"] == "false"
+
+
+def test_the_documented_way_down_reaches_every_service():
+    page = (ROOT / "docs/compose.md").read_text()
+    [flags] = set(re.findall(r"docker compose (.*?)down", page))
+    assert compose_services(*flags.split()).keys() == as_written()["services"].keys()
 
 
 def test_each_alert_fires_in_its_own_trouble():
