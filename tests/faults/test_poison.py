@@ -10,7 +10,7 @@ import pytest
 from tests.faults.harness import assert_exactly_once
 from tests.faults.oracle import make_records, until
 
-POISON = {"text": "deadly words", "label": "spam"}
+POISON = {"tenant": "t0", "text": "deadly words", "label": "spam"}
 RECORDS = make_records(200, tenants=2)
 
 

@@ -91,8 +91,10 @@ class Shards:
         self._follower.stopping.wait(2 * TICK_S)
 
     def problems(self) -> list[str]:
-        workers = [self._owner, self._follower, *(each.worker for each in self.learners())]
+        learners = self._learners.copy()
+        workers = [self._owner, self._follower, *(each.worker for each in learners.values())]
         found = [worker.problem for worker in workers if worker.problem]
+        found += [f"shard {index}: starting" for index in self._state.owned() - learners.keys()]
         unread = len(self._shards) < self._state.shard_count()
         return found or ["reading checkpoints"] * unread
 
