@@ -80,7 +80,7 @@ class Daemon:
             self._consumer.lag.worker: settings.topics,
             forwarder.worker: settings.dead_letter_topic,
         }
-        self._workers = [worker for worker, setting in wanted.items() if setting]
+        self._workers = [each for each in wanted if wanted[each] and not settings.serve_only]
         self._starter = Worker("kernels", self._warm_up)
         self._register_gauges()
         try:
@@ -232,6 +232,7 @@ def _open_state(settings: Settings, cluster: Cluster, losses: Losses) -> State:
             settings.session_timeout_s,
             losses.tolerate,
             Introduction(f"{socket.gethostname()}:{settings.port}", settings.shared()),
+            settings.serve_only,
         )
         return KafkaState(cluster, group)
     return SqliteState(Path(settings.state).expanduser())

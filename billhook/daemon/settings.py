@@ -46,6 +46,9 @@ class Settings:
     topic: str = setting("", "input topics", many=True)
     label_topic: str = setting("", "input topics that hold labels alone", many=True)
     group: str = setting("billhook", "consumer group; it also names the internal topics")
+    serve_only: bool = setting(
+        False, "answer from the group's checkpoints; own no shard and read no input topic"
+    )
     start: str = setting(
         "earliest", "where to start on a new topic: earliest, latest, group or an ISO 8601 time"
     )
@@ -136,6 +139,8 @@ class Settings:
     def _check_kafka(self) -> None:
         if both := set(split(self.topic)) & set(self.label_topics):
             raise ConfigError(f"{min(both)!r} cannot be both a topic and a label_topic")
+        if self.serve_only and not self.in_group:
+            raise ConfigError("serve_only answers from a group's checkpoints; set --state kafka")
         needs = {
             "topic": self.topic,
             "label_topic": self.label_topic,
@@ -234,6 +239,9 @@ class Settings:
         found |= {name: sorted(split(getattr(self, name))) for name in ("topic", "label_topic")}
         for section in (self.layout, self.model, self.verdicts):
             found |= {e.name: getattr(section, e.name) for e in settings_of(section) if e.repr}
+        if self.serve_only:  # It needs only to read records and give verdicts as the others do.
+            wanted = {e.name for each in (self.layout, self.verdicts) for e in settings_of(each)}
+            found = {name: value for name, value in found.items() if name in wanted}
         return found | {"schema_registry": "set" if self.layout.schema_registry else "not set"}
 
     @property

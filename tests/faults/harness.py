@@ -162,9 +162,9 @@ def _value_and_key(record, keyed):
     return orjson.dumps(record), record["tenant"].encode() if keyed else None
 
 
-def post_until_accepted(daemons, records):
+def post_until_accepted(daemons, records, key=None):
     """As a careful client would: the same key at every try, whichever daemon it goes to."""
-    key = unique("batch")
+    key = key or unique("batch")
 
     def accepted():
         try:
@@ -216,3 +216,10 @@ def balanced(daemons):
         return sum(shares) == daemons[0].settings["shards"] and max(shares) - min(shares) <= 1
 
     until(even, explain=lambda: "\n".join(each.log() for each in daemons))
+
+
+def generation_of(broker, group):
+    """Something that changes with each rebalance: the epoch of the first appender's id."""
+    with closing(broker.admin()) as admin:
+        [found] = admin.describe_transactions([f"{group}-append-0"]).values()
+    return found.producer_epoch

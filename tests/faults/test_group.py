@@ -10,7 +10,14 @@ from kafka import KafkaConsumer, TopicPartition
 from billhook.connectors.state.kafka.claim import Assembler
 from billhook.connectors.state.log import Entry
 from billhook.daemon.log.rows import FEATURES, TENANT, unpack
-from tests.faults.harness import assert_exactly_once, balanced, owned_outcome, produce, settle
+from tests.faults.harness import (
+    assert_exactly_once,
+    balanced,
+    generation_of,
+    owned_outcome,
+    produce,
+    settle,
+)
 from tests.faults.oracle import make_records, outcome_of, undisturbed, until
 
 
@@ -72,6 +79,12 @@ def test_tenants_move_whole_from_a_to_b_and_back(fleet, broker, topic):
         produce(broker, topic, records[1_000 * number - 500 : 1_000 * number])
         balanced(running)
         assert_exactly_once(running, records[: 1_000 * number])
+
+
+def test_a_daemon_is_not_ready_until_it_has_taken_its_shards(fleet, broker):
+    [daemon] = fleet.group(1, broker)
+    daemon.start(("delay", "daemon.shards.shards:ShardLearner", 0.5)).ready()
+    assert daemon.metric("billhook_owned_shards") == daemon.settings["shards"]
 
 
 def test_a_retried_batch_counts_once_whichever_daemon_gets_it(fleet, broker):
@@ -142,13 +155,6 @@ def test_a_rebalance_during_restore_leaves_one_owner(fleet, broker, topic):
     a.stop()
     assert_exactly_once([b], records)
     assert owned_outcome([b]) == outcome_of(b.models())
-
-
-def generation_of(broker, group):
-    """Something that changes with each rebalance: the epoch of the first appender's id."""
-    with closing(broker.admin()) as admin:
-        [found] = admin.describe_transactions([f"{group}-append-0"]).values()
-    return found.producer_epoch
 
 
 @pytest.mark.parametrize("first", ["reader", pytest.param("other", marks=pytest.mark.chaos)])

@@ -83,6 +83,15 @@ def open_topics(
     return Internal(log_topic, state, blobs, records, described)
 
 
+def find_topics(cluster: Cluster, group: str) -> Internal | None:
+    """Return a group's topics as they are, or None if it has no state. Nothing is created."""
+    log_topic, state, blobs, records = names = internal_names(group)
+    described = cluster.describe(names)
+    if not described.keys() >= {log_topic, state, blobs}:  # Format 1 has no topic for records.
+        return None
+    return Internal(log_topic, state, blobs, records, described)
+
+
 def _check_version(cluster: Cluster) -> None:
     newest = cluster.administer(lambda admin: newest_version(admin, ApiKey.TxnOffsetCommit))
     if newest < _FENCING_COMMIT:

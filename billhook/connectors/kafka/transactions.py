@@ -31,14 +31,16 @@ class Transactor:
         cluster: Cluster,
         transactional_id: str,
         on_renewed: Callable[[Commit], None] = lambda commit: None,
+        timeout_ms: int = TRANSACTION_TIMEOUT_MS,
     ) -> None:
         self._cluster, self._id, self._on_renewed = cluster, transactional_id, on_renewed
+        self.timeout_ms = timeout_ms
         self._open()
 
     def _open(self) -> None:
         self._producer = self._cluster.producer(
             transactional_id=self._id,
-            transaction_timeout_ms=TRANSACTION_TIMEOUT_MS,
+            transaction_timeout_ms=self.timeout_ms,
             retry_backoff_ms=20,
         )
         self.closed = False

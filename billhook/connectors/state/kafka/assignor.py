@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict, deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -75,7 +75,14 @@ class Assignor(AbstractPartitionAssignor):
         }
 
     def on_assignment(self, assignment: Any, generation: int) -> None:
-        before, self._told = self._told, orjson.loads(assignment.user_data)
+        self._tell(orjson.loads(assignment.user_data))
+
+    def compare_with(self, introductions: Iterable[bytes]) -> None:
+        everyone = [Introduction(*orjson.loads(each)) for each in introductions]
+        self._tell(disagreements(self._introduction, everyone))
+
+    def _tell(self, found: list[str]) -> None:
+        before, self._told = self._told, found
         for each in self._told:
             if each not in before:
                 log.warning("%s", each)

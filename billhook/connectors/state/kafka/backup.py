@@ -18,7 +18,7 @@ from kafka.errors import KafkaError
 
 from billhook.connectors.kafka.cluster import Cluster
 from billhook.connectors.kafka.internals import close_quietly
-from billhook.connectors.kafka.topics import Internal, internal_names
+from billhook.connectors.kafka.topics import find_topics, internal_names
 from billhook.connectors.kafka.transactions import TRANSACTION_TIMEOUT_MS
 from billhook.connectors.state.backup import replacing
 from billhook.connectors.state.checkpoints import (
@@ -44,7 +44,9 @@ _DRAFT = "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; PRAGMA secure_
 
 
 def back_up_group(cluster: Cluster, group: str, path: Path) -> None:
-    topics = _existing_topics(cluster, group)
+    if (topics := find_topics(cluster, group)) is None:
+        needed = ", ".join(internal_names(group))
+        raise ConfigError(f"group={group!r} holds no state: it lacks some of the topics {needed}")
     with replacing(path) as draft:
         with ExitStack() as opened:
             archive = opened.enter_context(closing(Archive(draft)))
@@ -58,15 +60,6 @@ def back_up_group(cluster: Cluster, group: str, path: Path) -> None:
             except KafkaError as error:
                 raise Unavailable(f"cannot read group {group!r}: {error}") from None
         verify_archive(draft, f"the state of group {group!r}")
-
-
-def _existing_topics(cluster: Cluster, group: str) -> Internal:
-    log, state, blobs, records = names = internal_names(group)
-    described = cluster.describe(names)
-    for name in (log, state, blobs):  # State of format 1 has no topic for records.
-        if name not in described:
-            raise ConfigError(f"group={group!r} holds no state: there is no topic {name!r}")
-    return Internal(log, state, blobs, records, described)
 
 
 class _LiveBlobs(NamedTuple):

@@ -26,8 +26,9 @@ from billhook.errors import ConfigError, Unavailable
 class Assignment(NamedTuple):
     shards: frozenset[int]
     inputs: frozenset[TopicPartition]
-    member: ConsumerGroupMetadata
-    """Holds the generation. The broker refuses a commit of offsets that names an old one."""
+    member: ConsumerGroupMetadata | None
+    """Holds the generation. The broker refuses a commit of offsets that names an old one.
+    A daemon that only serves is no member."""
 
 
 class Membership(ConsumerRebalanceListener):
@@ -87,6 +88,12 @@ class Membership(ConsumerRebalanceListener):
     def _after_commit(self, offsets: object, outcome: object) -> None:
         if isinstance(outcome, Exception):
             self._told = None
+
+    def compare_settings(self, cluster: Cluster) -> None:
+        """For a daemon that does not join. The others are told with each assignment."""
+        group = cluster.administer(lambda admin: admin.describe_groups([self._group]))[self._group]
+        if group["protocol_data"] == Assignor.name:
+            self._assignor.compare_with(e["member_metadata"]["user_data"] for e in group["members"])
 
     def settled(self) -> Assignment:
         with self._settled:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from kafka import KafkaProducer, TopicPartition
@@ -11,14 +11,14 @@ from billhook.connectors.kafka.cluster import Cluster
 from billhook.connectors.kafka.positions import Share
 from billhook.connectors.kafka.producer import Producer
 from billhook.connectors.kafka.reader import as_commits
-from billhook.connectors.kafka.topics import open_topics
+from billhook.connectors.kafka.topics import Internal, find_topics, open_topics
 from billhook.connectors.state.backlog import Backlog
 from billhook.connectors.state.kafka.appender import Appender
 from billhook.connectors.state.kafka.assignor import Introduction
 from billhook.connectors.state.kafka.changelog import ChangelogPages
 from billhook.connectors.state.kafka.claim import KafkaClaim, send_entry, send_mark
 from billhook.connectors.state.kafka.membership import Assignment, Membership
-from billhook.connectors.state.kafka.mirror import RESTORING, Mirror, input_key, state_value
+from billhook.connectors.state.kafka.mirror import FORMAT, RESTORING, Mirror, input_key, state_value
 from billhook.connectors.state.log import Entry
 from billhook.connectors.state.protocols import Advance
 from billhook.connectors.state.receipts import Receipts
@@ -27,6 +27,8 @@ from billhook.errors import Lost, Unavailable
 
 TICK_S = 0.1
 CHECK_S = 1.0
+COMPARE_S = 30.0
+"""How often a daemon outside the group compares its settings with those of the members."""
 
 
 class GroupSettings(NamedTuple):
@@ -36,6 +38,7 @@ class GroupSettings(NamedTuple):
     session_timeout_s: float
     tolerate: Callable[[Lost], None]
     introduction: Introduction
+    serve_only: bool = False
 
 
 class KafkaBlobs(NamedTuple):
@@ -58,9 +61,11 @@ class KafkaState:
         self._membership = Membership(
             self._group, settings.inputs, settings.session_timeout_s, settings.introduction
         )
+        if settings.serve_only:
+            self._membership.assignment = Assignment(frozenset(), frozenset(), None)
         self._appender = Appender(cluster, self._group, self._membership)
         self._follower = Worker("state topic", self._follow_state)
-        self._member = Worker("group", self._take_part)
+        self._member = Worker("group", self._stay_out if settings.serve_only else self._take_part)
         self._watcher = Worker("broker", self._watch)
 
     def start(self) -> None:
@@ -72,16 +77,43 @@ class KafkaState:
         return [worker.problem for worker in workers if worker.problem][:1]
 
     def _follow_state(self) -> None:
-        settings = self._settings
-        topics = open_topics(self._cluster, self._group, settings.shards, settings.tolerate)
-        with closing(Mirror(self._cluster, topics, self.receipts)) as mirror:
+        with closing(Mirror(self._cluster, self._topics(), self.receipts)) as mirror:
             while not self._follower.stopping.is_set() and not mirror.closed:
                 mirror.poll()
-                if mirror.caught_up() and mirror.value(0, RESTORING) is not None:
-                    raise Unavailable(f"a restore into group {self._group!r} has not finished")
                 if mirror.caught_up():
+                    self._check_usable(mirror)
                     self._mirror = mirror
                     self._follower.report(None)
+
+    def _topics(self) -> Internal:
+        settings = self._settings
+        if not settings.serve_only:
+            return open_topics(self._cluster, self._group, settings.shards, settings.tolerate)
+        if (topics := find_topics(self._cluster, self._group)) is None:
+            raise self._has_no_learner()
+        return topics
+
+    def _check_usable(self, mirror: Mirror) -> None:
+        if mirror.value(0, RESTORING) is not None:
+            raise Unavailable(f"a restore into group {self._group!r} has not finished")
+        # Learners of an earlier release could not read what this daemon would add to their log.
+        if self._settings.serve_only and mirror.format < FORMAT:
+            raise self._has_no_learner()
+
+    def _has_no_learner(self) -> Unavailable:
+        return Unavailable(
+            f"waiting for a daemon of this release to start learning in group {self._group!r}"
+        )
+
+    def _stay_out(self) -> None:
+        """Only look at the group, so that this daemon's coming and going moves no shard."""
+        self._member.report(None)
+        if not self._mirror:
+            self._member.stopping.wait(TICK_S)
+            return
+        with suppress(Unavailable):  # The watcher reports that.
+            self._membership.compare_settings(self._cluster)
+        self._member.stopping.wait(COMPARE_S)
 
     def _take_part(self) -> None:
         if not self._mirror:
@@ -171,7 +203,7 @@ class KafkaState:
                 _send_advance(producer, mirror.topics.state, advance)
             return [mirror.base(shard) + each.get().offset for shard, each in sent]
 
-        positions = self._appender.commit(work)
+        positions = self._appender.commit(work, sum(len(data) for *_, data in encoded))
         for position, (shard, records, data) in zip(positions, encoded, strict=True):
             self.backlog.add(shard, position, records, len(data))
         return positions
