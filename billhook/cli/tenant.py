@@ -55,7 +55,7 @@ def execute(arguments: argparse.Namespace) -> int:
     match arguments.action:
         case "list":
             _show(
-                "tenant learned version state error",
+                "tenant learned version state error health",
                 map(_tenant_row, call("GET", "models?digest=false")),
             )
         case "versions":
@@ -110,7 +110,8 @@ def _error(each: dict[str, Any]) -> str:
 
 def _tenant_row(each: dict[str, Any]) -> list[object]:
     state = "frozen" if each["frozen"] else "learning"
-    return [repr(each["tenant"]), each["learned"], each["version"], state, _error(each)]
+    facts = each["learned"], each["version"], state, _error(each), each["health"]
+    return [repr(each["tenant"]), *facts]
 
 
 def _version_row(each: dict[str, Any]) -> list[object]:

@@ -73,10 +73,7 @@ def read_record(obj: Any, layout: Layout) -> Record:
     >>> read_record({"links": 2, "meta": {"spam": True}, "id": 7}, Layout(label="meta.spam"))[:4]
     ('default', {'links': 2}, True, '7')
     """
-    if layout.wrapper != "none":
-        obj = _unwrap(obj, layout.wrapper)
-    if not isinstance(obj, dict):
-        raise BadRecord(f"a record must be a JSON object, not {_kind(obj)}")
+    obj = _opened(obj, layout)
     features = obj.copy()
     label = _take(features, layout.label)
     tenant = _take(features, layout.tenant)
@@ -103,6 +100,19 @@ def read_record(obj: Any, layout: Layout) -> Record:
         mailbox_of(mailbox),
         is_null=is_null,
     )
+
+
+def tenant_in(obj: Any, layout: Layout) -> str:
+    """Return the tenant of a parsed object that may be no good record, or raise `BadRecord`."""
+    return tenant_of(_take(_opened(obj, layout).copy(), layout.tenant))
+
+
+def _opened(obj: Any, layout: Layout) -> dict[str, Any]:
+    if layout.wrapper != "none":
+        obj = _unwrap(obj, layout.wrapper)
+    if not isinstance(obj, dict):
+        raise BadRecord(f"a record must be a JSON object, not {_kind(obj)}")
+    return obj
 
 
 def tenant_of(value: Any) -> str:

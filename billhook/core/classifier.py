@@ -29,6 +29,7 @@ from billhook.core.features.frames import (
 )
 from billhook.core.inspection.describe import describe, dissect
 from billhook.core.inspection.explain import Explanation, explain
+from billhook.core.inspection.vitals import Vitals, take_vitals
 from billhook.core.model import Model
 from billhook.core.report.history import SCORED, WRONG
 from billhook.core.report.types import Anatomy, MailboxReport, Observer, Refusal, Report
@@ -258,6 +259,9 @@ class Classifier(base.Classifier):
 
     def report(self, rule: VerdictRule | None = None) -> Report:
         return describe(self._model, rule or self._model.rule)
+
+    def vitals(self, rule: VerdictRule) -> Vitals:
+        return take_vitals(self._model, rule)
 
     def mailbox(self, name: str) -> MailboxReport | None:
         """Return a mailbox's counts, or None if the model holds no report from it."""

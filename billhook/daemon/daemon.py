@@ -32,11 +32,11 @@ from billhook.daemon.ingest.consumer import InputConsumer
 from billhook.daemon.ingest.forwarder import Forwarder
 from billhook.daemon.ingest.intake import STREAM_SHARE, Delivery, Full, Intake
 from billhook.daemon.ingest.uploads import Uploads
-from billhook.daemon.log.entries import group_of
 from billhook.daemon.losses import SPENT, Losses
 from billhook.daemon.lru import ModelCache
 from billhook.daemon.metrics import Metrics
 from billhook.daemon.settings import Settings
+from billhook.daemon.shards.health_metrics import HealthMetrics
 from billhook.daemon.shards.shards import Shards
 from billhook.daemon.suspects import Suspects
 from billhook.errors import BillhookError, Unavailable
@@ -79,10 +79,12 @@ class Daemon:
             self._consumer.worker: settings.topics,
             self._consumer.lag.worker: settings.topics,
             forwarder.worker: settings.dead_letter_topic,
+            self.intake.refusals.worker: True,
         }
         self._workers = [each for each in wanted if wanted[each] and not settings.serve_only]
         self._starter = Worker("kernels", self._warm_up)
         self._register_gauges()
+        self.metrics.registry.register(HealthMetrics(self.shards, settings.metric_tenants))
         try:
             self.shards.preload()
         except BaseException:
@@ -164,13 +166,14 @@ class Daemon:
         raise Unavailable("the daemon has stopped")
 
     def models(self, digest: bool = True) -> list[dict[str, Any]]:
-        return [
-            {"tenant": name, "learned": tenant.learned, "version": tenant.version}
-            | (tenant.summary()._asdict() if digest else {})
-            | {"owned": owned, "frozen": tenant.frozen, "group": group_of(name)}
-            | {"error": tenant.error, "quarantine": tenant.fault or None}
-            for name, tenant, owned in sorted(self.shards.tenants(), key=lambda each: each[0])
-        ]
+        tenants = self.shards.tenants() if digest else ()
+        summaries = {name: tenant.summary()._asdict() for name, tenant, _ in tenants}
+        standings = sorted(self.shards.standings(), key=lambda each: each.tenant.name)
+        return [each.to_json() | summaries.get(each.tenant.name, {}) for each in standings]
+
+    def lag(self) -> int | None:
+        """Return how many input messages are yet to be logged, or None if that is not known."""
+        return self._consumer.lag.if_fresh() if self.settings.topics else 0
 
     def _reports(self) -> Iterator[tuple[str, Report, Mapping[str, int]]]:
         """The owned tenants that have learned most."""

@@ -2,27 +2,43 @@
 groups:
   - name: billhook
     rules:
+      # The daemon decides each tenant's health. These rules only say how long a state may last.
       - alert: BillhookErrorRising
-        expr: |
-          sum by (job, tenant) (increase(billhook_wrong_total[10m]))
-            / (sum by (job, tenant) (increase(billhook_scored_total[10m])) > 200)
-          > 0.02 + 1.5 * (
-            sum by (job, tenant) (increase(billhook_wrong_total[6h] offset 10m))
-              / sum by (job, tenant) (increase(billhook_scored_total[6h] offset 10m))
-          )
-          # There is no such series while the error cannot be known.
-          and on (job, tenant) billhook_error_rate
+        expr: max by (job, tenant) (billhook_health{state="error_rising"}) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Tenant {{ $labels.tenant }} errs on {{ $value | humanizePercentage }} of records, well above its usual rate"
+          summary: "Tenant {{ $labels.tenant }} errs well above its usual rate"
 
       - alert: BillhookOverBudget
-        expr: billhook_false_positive_rate > 1.5 * billhook_false_positive_budget
+        expr: max by (job, tenant) (billhook_health{state="over_budget"}) == 1
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "Tenant {{ $labels.tenant }} loses {{ $value | humanizePercentage }} of good mail, well over its budget"
+          summary: "Tenant {{ $labels.tenant }} loses good mail at well over its budget"
+
+      - alert: BillhookLabelsHeld
+        expr: max by (job, tenant) (billhook_health{state="holding"}) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Tenant {{ $labels.tenant }} holds labels from a freeze; learn or discard them"
+
+      - alert: BillhookTenantUnhealthy
+        expr: |
+          max by (job, tenant, state) (
+            billhook_health{level="warning", state!~"error_rising|over_budget|holding|frozen"}
+          ) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tenant {{ $labels.tenant }} is in the state {{ $labels.state }}; its page says what to do"
+
+      - alert: BillhookTenantQuarantined
+        expr: max by (job, tenant) (billhook_health{state="quarantined"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The model of tenant {{ $labels.tenant }} is damaged or keeps failing; roll it back"
 
       - alert: BillhookLagging
         expr: sum by (job) (billhook_consumer_lag + billhook_backlog_records) > 10000
@@ -74,13 +90,6 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Tenant {{ $labels.tenant }} lost records for room before their labels came; raise max_kept_mb"
-
-      - alert: BillhookLabelsHeld
-        expr: sum by (job, tenant) (billhook_held_labels) > 0
-        for: 1h
-        labels: {severity: warning}
-        annotations:
-          summary: "Tenant {{ $labels.tenant }} holds labels from a freeze; learn or discard them"
 
       - alert: BillhookNotReady
         expr: |

@@ -3,43 +3,39 @@ rule_files: [../../deploy/prometheus/alerts.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: error rises for one tenant, is high but steady for another, and noisy for a small one
+  - name: the error stays high for one tenant, and another recovers from a drift
     interval: 1m
     input_series:
-      - {series: 'billhook_scored_total{job="billhook", tenant="rising"}', values: 0+1000x90}
-      - {series: 'billhook_wrong_total{job="billhook", tenant="rising"}', values: 0+20x60 1400+200x29}
-      - {series: 'billhook_error_rate{job="billhook", tenant="rising"}', values: 0.1+0x90}
-      - {series: 'billhook_error_rate{job="billhook", tenant="steady"}', values: 0.3+0x90}
-      - {series: 'billhook_error_rate{job="billhook", tenant="small"}', values: 0.1+0x90}
-      - {series: 'billhook_scored_total{job="billhook", tenant="complaints"}', values: 0+1000x90}
-      - {series: 'billhook_wrong_total{job="billhook", tenant="complaints"}', values: 0+20x60 2200+1000x29}
-      - {series: 'billhook_scored_total{job="billhook", tenant="steady"}', values: 0+1000x90}
-      - {series: 'billhook_wrong_total{job="billhook", tenant="steady"}', values: 0+300x90}
-      - {series: 'billhook_scored_total{job="billhook", tenant="small"}', values: 0+2x90}
-      - {series: 'billhook_wrong_total{job="billhook", tenant="small"}', values: 0+0x60 1+1x29}
+      - {series: 'billhook_health{job="billhook", tenant="rising", state="error_rising", level="warning"}', values: 0+0x60 1+0x60}
+      - {series: 'billhook_health{job="billhook", tenant="brief", state="error_rising", level="warning"}', values: 0+0x68 1+0x7 0+0x40}
     promql_expr_test:
-      - {expr: &firing 'count by (alertname, tenant) (ALERTS{alertstate="firing"})', eval_time: 60m}
-      - expr: *firing
-        eval_time: 75m
-        exp_samples: [{labels: '{alertname="BillhookErrorRising", tenant="rising"}', value: 1}]
+      - {expr: &firing 'count by (alertname, tenant) (ALERTS{alertstate="firing"})', eval_time: 65m}
+      - {expr: *firing, eval_time: 75m, exp_samples: [{labels: '{alertname="BillhookErrorRising", tenant="rising"}', value: 1}]}
+      - {expr: *firing, eval_time: 110m, exp_samples: [{labels: '{alertname="BillhookErrorRising", tenant="rising"}', value: 1}]}
 
-  - name: one tenant loses twice its budget, and another wanders about it
+  - name: tenants are over budget, guessing, in quarantine, frozen on purpose and new
     interval: 1m
     input_series:
-      - {series: 'billhook_false_positive_budget{job="billhook", tenant="over"}', values: 0.01+0x60}
-      - {series: 'billhook_false_positive_rate{job="billhook", tenant="over"}', values: 0.01+0x20 0.02+0x39}
-      - {series: 'billhook_false_positive_budget{job="billhook", tenant="near"}', values: 0.01+0x60}
-      - {series: 'billhook_false_positive_rate{job="billhook", tenant="near"}', values: 0.012+0x60}
+      - {series: 'billhook_health{job="billhook", tenant="over", state="over_budget", level="warning"}', values: 0+0x20 1+0x39}
+      - {series: 'billhook_health{job="billhook", tenant="noise", state="guessing", level="warning"}', values: 0+0x20 1+0x39}
+      - {series: 'billhook_health{job="billhook", tenant="broken", state="quarantined", level="critical"}', values: 0+0x57 1+0x2}
+      - {series: 'billhook_health{job="billhook", tenant="frozen", state="frozen", level="warning"}', values: 1+0x60}
+      - {series: 'billhook_health{job="billhook", tenant="new", state="starting", level="notice"}', values: 1+0x60}
     promql_expr_test:
       - {expr: *firing, eval_time: 45m}
-      - {expr: *firing, eval_time: 60m, exp_samples: [{labels: '{alertname="BillhookOverBudget", tenant="over"}', value: 1}]}
+      - expr: *firing
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="BillhookOverBudget", tenant="over"}', value: 1}
+          - {labels: '{alertname="BillhookTenantUnhealthy", tenant="noise"}', value: 1}
+          - {labels: '{alertname="BillhookTenantQuarantined", tenant="broken"}', value: 1}
 
   - name: one tenant's labels find no record, one loses records for room, and one holds labels
     interval: 1m
     input_series:
       - {series: 'billhook_unmatched_labels_total{job="billhook", tenant="a"}', values: 0+0x60 1+0x29}
       - {series: 'billhook_evicted_records_total{job="billhook", tenant="b"}', values: 0+0x80 9+0x9}
-      - {series: 'billhook_held_labels{job="billhook", tenant="c"}', values: 0+0x20 5+0x69}
+      - {series: 'billhook_health{job="billhook", tenant="c", state="holding", level="warning"}', values: 0+0x20 1+0x69}
     promql_expr_test:
       - {expr: *firing, eval_time: 60m}
       - expr: *firing

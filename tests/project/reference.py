@@ -9,6 +9,7 @@ from billhook.daemon.metrics import (
     Metrics,
 )
 from billhook.daemon.settings import all_settings
+from billhook.daemon.shards.health_metrics import LABELS, HealthMetrics
 from tests.programs import ROOT
 
 PATH = ROOT / "docs/reference.md"
@@ -51,6 +52,7 @@ def metric_row(family):
         in TENANT_GAUGES | TENANT_COUNTERS | FEEDBACK_GAUGES | FEEDBACK_COUNTERS
     ):
         labels = {"tenant"}
+    labels |= set(LABELS.get(family.name, ()))
     name = family.name + ("_total" if family.type == "counter" else "")
     meaning = family.documentation + (f": {code(OUTCOMES)}" if "outcome" in labels else "")
     return [code([name]), family.type, code(sorted(labels)), meaning]
@@ -62,7 +64,8 @@ def render():
         table(f"Settings: {title}", header, map(setting_row, settings))
         for title, settings in all_settings().items()
     ]
-    ours = (each for each in Metrics().registry.collect() if each.name.startswith("billhook_"))
+    families = *Metrics().registry.collect(), *HealthMetrics().collect()
+    ours = (each for each in families if each.name.startswith("billhook_"))
     metrics = table("Metrics", ["Metric", "Type", "Labels", "Meaning"], map(metric_row, ours))
     return "\n".join([INTRODUCTION, *parts, metrics])
 

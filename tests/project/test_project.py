@@ -21,7 +21,7 @@ LAYERS = {
     "connectors": "senders files state kafka formats records connect_values mail json_text "
     "bearer tls worker",
     "daemon": "http spamd operations daemon ingest shards tenants feedback log context lru "
-    "suspects losses events metrics settings access",
+    "suspects losses refusals events metrics settings access",
 }
 """Within each package, a part may import only those after it."""
 MAX_MODULES = 20

@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,15 @@ from billhook.connectors.json_text import parse_record
 from billhook.connectors.mail import MAIL_TYPE
 from billhook.connectors.mail.features import read_mail
 from billhook.connectors.mail.identity import CONTENT_ID_PREFIX
-from billhook.connectors.records import JSON_TYPE, Deleted, Layout, Record, read_record
+from billhook.connectors.records import (
+    JSON_TYPE,
+    Deleted,
+    Layout,
+    Record,
+    read_record,
+    tenant_in,
+    tenant_of,
+)
 from billhook.errors import BadRecord
 
 __all__ = ["Decoded", "Decoder", "Envelope", "RegistryUnavailable", "envelope_of"]
@@ -55,6 +64,8 @@ class Decoded:
     originals: dict[int, bytes] = field(default_factory=dict, compare=False)
     """The bytes that each record came in, by its index."""
     content_type: str = JSON_TYPE
+    tenants: dict[int, str] = field(default_factory=dict, compare=False)
+    """Of the rejected records, where it can be told."""
 
 
 class Decoder:
@@ -83,6 +94,7 @@ class Decoder:
             whole.rejected += decoded.rejected
             whole.skipped += decoded.skipped
             whole.originals |= decoded.originals
+            whole.tenants |= decoded.tenants
         return whole
 
     def parts(self, payload: bytes, envelope: Envelope | None, step: int = 1) -> Iterator[Part]:
@@ -93,6 +105,19 @@ class Decoder:
 
     def decode_part(self, part: Part, envelope: Envelope | None, topic: str = "") -> Decoded:
         """The `topic` that it came from tells a Schema Registry which schema an id means."""
+        decoded = self._decode_part(part, envelope, topic)
+        for index, _, text in decoded.rejected:
+            with suppress(BadRecord, UnicodeDecodeError):
+                decoded.tenants[index] = self._tenant_of(text, envelope)
+        return decoded
+
+    def _tenant_of(self, text: bytes, envelope: Envelope | None) -> str:
+        if envelope is None:
+            return tenant_in(parse_record(text), self._layout)
+        name = envelope.get("tenant")
+        return tenant_of(name.decode() if isinstance(name, bytes) else name)
+
+    def _decode_part(self, part: Part, envelope: Envelope | None, topic: str) -> Decoded:
         if not part.single:
             return self._decode_records(part)
         [payload] = part.texts

@@ -1,5 +1,7 @@
 """Choose a pool's voters, and weigh them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from billhook.arrays import Doubles, Ints
@@ -27,6 +29,20 @@ def prune(pool: Pool, settings: ModelSettings, seed: int) -> float | None:
         )
     _weigh(pool, settings, choice.members, objective, choice.warm)
     return choice.gap
+
+
+def certify(pool: Pool, settings: ModelSettings) -> float | None:
+    """Return the present voters' gap to a fresh bound. The pool is left as it is."""
+    roster, matrix = pool.roster, pool.matrix
+    voters = np.flatnonzero(roster.voting)
+    if settings.policy != "sdp" or not (len(voters) and len(matrix.truth)):
+        return None
+    with one_thread():
+        objective = matrix.objective(settings.objective)
+        evidence = Evidence(objective, matrix.votes.T, matrix.truth, roster.ids)
+        best = choose("sdp", evidence, len(voters), warm=roster.warm.copy())
+    theirs = float(objective[np.ix_(voters, voters)].sum())
+    return replace(best, objective=max(theirs, best.objective)).gap
 
 
 def touch_up(pool: Pool, settings: ModelSettings) -> None:

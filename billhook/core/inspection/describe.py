@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from billhook.core.data.chunk import CLASS, IS_SCORED, Chunk
+from billhook.core.ensemble import election
 from billhook.core.ensemble.ensemble import Ensemble
 from billhook.core.model import Model
 from billhook.core.report.history import LAST_LABEL, SCORED, WHOLE_POOL, WRONG
@@ -32,7 +33,9 @@ LATEST_ROWS = 30
 def describe(model: Model, rule: VerdictRule) -> Report:
     history, ensembles = model.history, model.mixture.ensembles
     gaps = [gap for each in ensembles for gap in each.timeline.gaps[-1:] if gap is not None]
-    specialists = [Specialist(len(each.window), each.detector.recent_error()) for each in ensembles]
+    specialists = [
+        Specialist(len(e.window), e.detector.recent_error(), e.learned) for e in ensembles
+    ]
     live = model.live()
     return Report(
         learned=model.learned,
@@ -43,7 +46,7 @@ def describe(model: Model, rule: VerdictRule) -> Report:
         whole_pool_error=history.recent_error(WHOLE_POOL),
         history=history.points(),
         classes=tuple(_classes(model)),
-        budget=_budget(model, rule) if rule.max_false_positives else None,
+        budget=describe_budget(model, rule) if rule.max_false_positives else None,
         cutoff=live.cutoff(rule),
         withheld=live.withheld(rule),
         one_sided=not model.is_sample,
@@ -63,7 +66,7 @@ def describe(model: Model, rule: VerdictRule) -> Report:
     )
 
 
-def _budget(model: Model, rule: VerdictRule) -> BudgetReport:
+def describe_budget(model: Model, rule: VerdictRule) -> BudgetReport:
     live, share = model.live(), rule.max_false_positives
     good, cutoff = live.place_of(rule.good_label), live.cutoff(rule) or 0.0
     by_margins = good >= 0 and live.predictor and margin_cutoff(share, good, live.predictor)
@@ -97,6 +100,7 @@ def dissect(ensemble: Ensemble) -> Anatomy:
         prunes=ensemble.timeline.prunes(),
         ids=tuple(roster.ids[by_id].tolist()),
         voters=tuple(sorted(roster.ids[roster.voting].tolist())),
+        gap=election.certify(ensemble.pool, ensemble.settings),
         shared_errors=tuple(map(tuple, shared.round(4).tolist())),
     )
 

@@ -15,6 +15,8 @@ Codes = NDArray[np.uint8]
 MAX_POINTS = 400
 MAX_DRIFTS = 100
 RECENT_ROWS = 1_000
+USUAL_ROWS = 250
+"""Fewer say too little of what is usual."""
 
 SCORED, WRONG, LAST_LABEL, WHOLE_POOL = range(4)
 """What is counted: records, our errors, and the errors of the two baselines."""
@@ -65,6 +67,13 @@ class History:
     def recent_error(self, whose: int = WRONG) -> float | None:
         rows = self.latest()
         return float(rows[:, whose].mean()) if len(rows) else None
+
+    def usual_error(self) -> float | None:
+        """Return the error over the later half of the records before the recent ones."""
+        marks = self.marks[self.marks[:, SCORED] <= max(0, self.totals[SCORED] - RECENT_ROWS)]
+        first = marks[:, SCORED].searchsorted(marks[-1, SCORED] // 2, "right") - 1
+        span = marks[-1] - marks[first]
+        return float(span[WRONG] / span[SCORED]) if span[SCORED] >= USUAL_ROWS else None
 
     def by_class(self) -> Ints:
         """Return (classes, 3): how often each was lately the label, the answer, and both."""

@@ -44,6 +44,8 @@ class Specialist:
     rows: int
     """Rows in its window."""
     error: float | None
+    learned: int
+    """Rows that it has had in all."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,8 @@ class Anatomy:
     prunes: tuple[Prune, ...]
     ids: tuple[int, ...]
     voters: tuple[int, ...]
+    gap: float | None
+    """The certified gap of these voters on today's error matrix; None if there is no bound."""
     shared_errors: tuple[tuple[float, ...], ...]
     """For each pair of `ids`, the share of the error matrix that both get wrong."""
 

@@ -27,7 +27,7 @@ register_url_convertor("text", _AnyText())
 def create_app(daemon: Daemon) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from a CDN.
     app = FastAPI(title="billhook", version=version("billhook"), docs_url=None, redoc_url=None)
-    app.add_middleware(BodyLimits, max_request_mb=daemon.settings.max_request_mb)
+    app.add_middleware(BodyLimits, daemon.settings.max_request_mb, daemon.intake.refusals)
     app.add_middleware(Guard, settings=daemon.settings, metrics=daemon.metrics)
     app.add_exception_handler(BillhookError, _refuse)
     app.add_exception_handler(ClientDisconnect, lambda *_: Response(status_code=400))

@@ -10,6 +10,8 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from billhook.daemon.ingest.intake import Full
+from billhook.daemon.ingest.refusal_log import RefusalLog
+from billhook.daemon.refusals import NOBODY
 
 PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
@@ -42,8 +44,8 @@ async def body_of(request: Request) -> bytes:
 class BodyLimits:
     """Predictions have pools apart from the other routes', so a stalled log holds up none."""
 
-    def __init__(self, app: ASGIApp, max_request_mb: int) -> None:
-        self._app, self._max_mb = app, max_request_mb
+    def __init__(self, app: ASGIApp, max_request_mb: int, refusals: RefusalLog) -> None:
+        self._app, self._max_mb, self._refusals = app, max_request_mb, refusals
         self._pools = Counter[tuple[bool, bool]]()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -84,4 +86,6 @@ class BodyLimits:
 
     def _check_size(self, size: int) -> None:
         if size > self._max_mb * 2**20:
-            raise HTTPException(413, f"the request is larger than max_request_mb={self._max_mb}")
+            reason = f"the request is larger than max_request_mb={self._max_mb}"
+            self._refusals.note([(NOBODY, reason)])
+            raise HTTPException(413, reason)

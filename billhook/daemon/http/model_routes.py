@@ -1,17 +1,19 @@
 """The HTTP routes that show, move and control models."""
 
-from typing import Any
+import heapq
+from typing import Annotated, Any
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 
+from billhook.connectors.state.log import now_ms
 from billhook.core.report.types import Anatomy
 from billhook.daemon import operations
 from billhook.daemon.daemon import Daemon
 from billhook.daemon.http import feedback_routes, schemas
 from billhook.daemon.http.bodies import PRIVATE, body_of, json_response
 from billhook.daemon.log import entries
-from billhook.daemon.log.entries import group_of
+from billhook.daemon.shards.standing import refusals_in, standing_of
 from billhook.daemon.tenants.tenant import Tenant
 from billhook.daemon.tenants.trends import ONLY_MISTAKES
 
@@ -27,13 +29,23 @@ def add_views(router: APIRouter, daemon: Daemon) -> None:
     def report_on(name: str) -> Response:
         tenant, home = _find(daemon, name), daemon.shards.home_of(name)
         version, report = tenant.report()
-        standing = {
-            "frozen": tenant.frozen,
-            "group": group_of(name),
+        is_owned, now = daemon.shards.owns(home.index), now_ms()
+        standing = standing_of(tenant, home, is_owned, now)
+        is_unmeasured = any(check.state == "unmeasured" for check in standing.checks)
+        as_of_ms = now if version == tenant.version else tenant.reported_ms
+        if tenant.versions and not is_owned:
+            as_of_ms = tenant.versions[-1].timestamp_ms
+        about = {
+            "version": version,
+            "as_of_ms": as_of_ms,
+            "findings": standing.findings(),
+            "refused": refusals_in(home, name),
             "rolled_back_at": tenant.rolled_back_at,
-            "error_note": ONLY_MISTAKES if report.scored and report.error is None else None,
+            "error_note": ONLY_MISTAKES if is_unmeasured else None,
+            # A lender that was deleted has no say, though its borrower has yet to notice.
+            "loans": [loan for loan in report.loans if loan.lender in home.tenants],
         } | feedback_routes.counts(home.figures_of(name))
-        return json_response({"tenant": name, "version": version, **vars(report), **standing})
+        return json_response(standing.to_json() | vars(report) | about)
 
     @router.get("/v1/models", response_model=list[schemas.ModelSummary])
     def list_models(digest: bool = True) -> Response:
@@ -49,6 +61,14 @@ def add_views(router: APIRouter, daemon: Daemon) -> None:
     def report(tenant: str = "default") -> Response:
         """Give a model's error, history and members."""
         return report_on(tenant)
+
+    @router.get("/v1/refusals", response_model=list[schemas.RefusedRecords])
+    def list_refusals(
+        tenant: str | None = None, limit: Annotated[int, Query(ge=1)] = 100
+    ) -> Response:
+        """Count the refused records by tenant and kind of reason, the commonest first."""
+        counts = (each for shard in daemon.shards.all() for each in refusals_in(shard, tenant))
+        return json_response(heapq.nlargest(limit, counts, key=lambda each: each.records))
 
     @router.get("/v1/anatomy", response_model=list[Anatomy])
     def anatomy(tenant: str = "default") -> Response:

@@ -13,6 +13,7 @@ from billhook.daemon.daemon import Daemon
 from billhook.daemon.http.bodies import to_json
 from billhook.daemon.ingest.predictions import Answer, predict, row_to_keep
 from billhook.daemon.log.rows import Row
+from billhook.daemon.refusals import NOBODY
 from billhook.errors import BadRecord
 
 MAX_EXPLAINED = 100
@@ -68,6 +69,8 @@ class Reply:
             decoded = daemon.decoder.decode_part(part, envelope)
             if decoded.skipped and part.single:
                 raise BadRecord("the request holds no record")
+            refused = ((decoded.tenants.get(at, NOBODY), why) for at, why, _ in decoded.rejected)
+            daemon.intake.refusals.note(refused)
             rule, records = daemon.settings.verdicts, dict(decoded.records)
             answers = predict(daemon.shards, decoded, rule, self._explain, self._fetch)
             for item, answer in answers.items():

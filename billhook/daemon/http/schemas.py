@@ -81,7 +81,26 @@ class ModelSummary(BaseModel):
     frozen: bool
     group: str | None
     error: float | None
+    trend: float | None
     quarantine: str | None
+    health: str
+    health_level: str
+    last_label_ms: int | None
+
+
+class HealthFinding(BaseModel):
+    state: str
+    level: str
+    title: str
+    summary: str
+    advice: str
+
+
+class RefusedRecords(BaseModel):
+    tenant: str
+    reason: str
+    records: int
+    last_ms: int
 
 
 class LateCounts(BaseModel):
@@ -124,6 +143,15 @@ class TenantReport(Report, Feedback):
     version: int
     frozen: bool
     group: str | None
+    owned: bool
+    as_of_ms: int
+    trend: float | None
+    quarantine: str | None
+    health: str
+    health_level: str
+    findings: list[HealthFinding]
+    refused: list[RefusedRecords]
+    last_label_ms: int | None
     rolled_back_at: list[int]
     error_note: str | None
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count, repeat
 from typing import Any
 
@@ -15,6 +16,7 @@ from billhook.connectors.records import Record
 from billhook.connectors.state.dead_letters import Letter
 from billhook.connectors.state.protocols import Advance, State
 from billhook.daemon.ingest.group_commit import GroupCommit
+from billhook.daemon.ingest.refusal_log import RefusalLog
 from billhook.daemon.log import entries
 from billhook.daemon.log.entries import Routed
 from billhook.daemon.log.rows import (
@@ -29,6 +31,7 @@ from billhook.daemon.log.rows import (
     row_of,
 )
 from billhook.daemon.metrics import Metrics
+from billhook.daemon.refusals import NOBODY
 from billhook.daemon.settings import Settings
 from billhook.daemon.shards.shards import Shards
 from billhook.errors import BillhookError, Unavailable
@@ -54,6 +57,10 @@ class Delivery:
     kept: int = 0
     """How many of the rows are predictions."""
 
+    def reasons(self) -> list[tuple[str, str]]:
+        """Return each refused record's tenant and reason."""
+        return [(letter.tenant, letter.reason) for letter in self.refused]
+
     def counts(self) -> dict[str, int]:
         """Return the records by their outcome, as the metrics name it."""
         return {
@@ -72,6 +79,9 @@ class Intake:
         self._lock = threading.Lock()
         self._tenants_lock = threading.Lock()
         self._committer = GroupCommit(self.append)
+        self.refusals = RefusalLog(self.shard_count, partial(self.append, regardless=True))
+        self.appended: dict[int, int] = {}
+        """By shard, the position of the last entry that this daemon logged."""
 
     def collect(
         self,
@@ -96,8 +106,9 @@ class Intake:
             else:
                 delivery.rows.append(row)
         for item, reason, payload in decoded.rejected:
+            tenant = decoded.tenants.get(item, NOBODY)
             delivery.refused.append(
-                Letter(source, offset, item, reason, payload, headers=headers or {})
+                Letter(source, offset, item, reason, payload, tenant=tenant, headers=headers or {})
             )
         delivery.skipped += decoded.skipped
 
@@ -185,11 +196,15 @@ class Intake:
             records = sum(entry.records for _, entry in routed)
             if not (advance or regardless or self.has_room(records)):
                 raise Full
-            return self._state.append(routed, advance)
+            positions = self._state.append(routed, advance)
+            self.appended.update(zip((shard for shard, _ in routed), positions, strict=True))
+            return positions
 
     def commit(self, delivery: Delivery, advance: Advance | None = None) -> None:
         self.commit_entries(self.route(delivery, keep_refused=advance is not None), advance)
         self._metrics.count_all(delivery.counts())
+        if delivery.refused:
+            self.refusals.note(delivery.reasons())
 
     def commit_entries(self, routed: Sequence[Routed], advance: Advance | None = None) -> None:
         # A large delivery goes alone, or a full backlog would refuse small ones on its account.

@@ -58,9 +58,7 @@ class Questions(list[Question]):
             else:
                 labelled = replace(decoded, records=list(run), rejected=[], skipped=0)
                 self._intake.collect(delivery, labelled, source, offset)
-        self._intake.collect(
-            delivery, Decoded([], decoded.rejected, decoded.skipped), source, offset, headers
-        )
+        self._intake.collect(delivery, replace(decoded, records=[]), source, offset, headers)
 
     def answer(self) -> list[Output]:
         """Return the replies, and put the records to keep in their places among the labels."""

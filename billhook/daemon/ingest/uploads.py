@@ -2,12 +2,14 @@
 
 import threading
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import Empty
 
-from billhook.connectors.formats.decoder import Decoder, Envelope
+from billhook.connectors.formats.decoder import Decoded, Decoder, Envelope
 from billhook.connectors.formats.parts import Part
+from billhook.connectors.records import Record
 from billhook.connectors.state.receipts import Receipts
 from billhook.daemon.feedback.outcomes import Outcome
 from billhook.daemon.ingest.intake import Delivery, Full, Intake
@@ -54,22 +56,39 @@ class Uploads:
         """
         if not self._intake.has_room(1):  # Refuse before paying to decode.
             raise Full
-        result, routed, counts = Uploaded(), list[Routed](), Counter[str]()
         token = _token(idempotency_key, body, envelope)
-        with self._receipts.expecting() as (name, receipts), suppress(Empty):
+
+        def deliveries() -> Iterator[tuple[Delivery, bytes]]:
             for part in self._decoder.parts(body, envelope, ENTRY_ROWS):
                 with self._decoding:
                     delivery = self._read(part, kind, envelope, source)
+                yield delivery, _token_for(part, token)
+
+        return self._log(deliveries(), wait)
+
+    def log_record(self, record: Record, source: str) -> Uploaded:
+        """As `log` with `wait`, for one labelled record that has been read already."""
+        delivery = Delivery()
+        self._intake.collect(delivery, Decoded([(0, record)]), source, None)
+        return self._log([(delivery, b"")], wait=True)
+
+    def _log(self, deliveries: Iterable[tuple[Delivery, bytes]], wait: bool) -> Uploaded:
+        result, routed, counts = Uploaded(), list[Routed](), Counter[str]()
+        refused: list[tuple[str, str]] = []
+        with self._receipts.expecting() as (name, receipts), suppress(Empty):
+            for delivery, token in deliveries:
                 # Only the learner knows if a null label's record has a label to withdraw.
                 is_awaited = wait or any(row[LABEL] is None for row in delivery.rows)
                 result.ids |= {row[ITEM]: row[ID] for row in delivery.rows} if is_awaited else {}
                 result.rejected |= {letter.item: letter.reason for letter in delivery.refused}
                 counts.update(delivery.counts())
+                refused += delivery.reasons()
                 routed += self._intake.route(
-                    delivery, _token_for(part, token), keep_refused=False, receipt=name * is_awaited
+                    delivery, token, keep_refused=False, receipt=name * is_awaited
                 )
             self._intake.commit_entries(routed)
             self._metrics.count_all(counts)
+            self._intake.refusals.note(refused)
             result.accepted = counts["accepted"]
             while len(result.outcomes) < len(result.ids):
                 outcomes, set_aside = receipts.get(timeout=RECEIPT_S)

@@ -16,6 +16,7 @@ from billhook.connectors.state.checkpoints import Lineage
 from billhook.connectors.state.dead_letters import Letter
 from billhook.connectors.state.log import Entry, now_ms
 from billhook.daemon.log.rows import ITEM, TENANT, Row, dump, pack
+from billhook.daemon.refusals import RefusalCount
 
 LABELS = "labels"
 """Packed rows, in the order that they arrived."""
@@ -23,6 +24,8 @@ PARTIAL = "partial"
 """A JSON line of tenants whose records were rejected from a keyed batch, then its other rows."""
 DEAD = "dead"
 """A JSON array of dead letters."""
+REFUSED = "refused"
+"""A JSON array of counts of the records that were refused before the log."""
 FORGET = "forget"
 """A JSON array of the ids of dead letters that were sent again, or erased."""
 IMPORT = "import"
@@ -140,6 +143,13 @@ def dead_entries(letters: Iterable[Letter], shard_count: int, token: bytes = b""
     return [
         (shard, _entry(DEAD, len(mine), orjson.dumps(mine), token)) for shard, mine in found.items()
     ]
+
+
+def refusal_entries(counts: Iterable[RefusalCount], shard_count: int) -> list[Routed]:
+    found = defaultdict(list)
+    for each in counts:
+        found[shard_of(each.tenant, shard_count)].append(each)
+    return [(shard, control_entry(REFUSED, mine)) for shard, mine in found.items()]
 
 
 def forget_entry(shard: int, ids: Sequence[str]) -> Routed:

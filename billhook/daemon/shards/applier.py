@@ -30,6 +30,7 @@ from billhook.daemon.log.rows import (
     one_by_one,
     unpack,
 )
+from billhook.daemon.refusals import RefusalCount
 from billhook.daemon.shards.shard import Shard
 from billhook.daemon.shards.teacher import Logged, Teacher
 from billhook.daemon.tenants.versions import BURST, REPLACED
@@ -48,6 +49,7 @@ class Applier:
         self.retention = Retention(shard.ledgers, self._teacher, context.settings)
         self._handlers: dict[str, Callable[[Logged], None]] = {
             entries.DEAD: self._keep_letters,
+            entries.REFUSED: self._count_refusals,
             entries.FORGET: self._forget_letters,
             entries.IMPORT: self._import,
             entries.ROLLBACK: self._roll_back,
@@ -152,7 +154,11 @@ class Applier:
                 self._teacher.carry_out(logged, order)
 
     def _keep_letters(self, logged: Logged) -> None:
-        self._file(logged, [Letter.from_json(each) for each in orjson.loads(logged.entry.body)])
+        letters = [Letter.from_json(each) for each in orjson.loads(logged.entry.body)]
+        self._shard.keep_letters(letters, logged.position, logged.entry.timestamp_ms)
+
+    def _count_refusals(self, logged: Logged) -> None:
+        self._shard.refusals.add(map(RefusalCount._make, orjson.loads(logged.entry.body)))
 
     def _file(self, logged: Logged, letters: list[Letter]) -> None:
         self._shard.file(letters, logged.position, logged.entry.timestamp_ms)
@@ -188,4 +194,5 @@ class Applier:
         name = orjson.loads(logged.entry.body)
         self._tenants.remove(name)
         self._ledgers.pop(name, None)
+        self._shard.refusals.forget(name)
         self._letters.forget(each.id for each in self._letters.all() if each.tenant == name)

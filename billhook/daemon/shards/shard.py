@@ -18,10 +18,13 @@ from billhook.daemon.feedback.cleaner import Cleaner
 from billhook.daemon.feedback.journals import Journals
 from billhook.daemon.feedback.ledger import Ledgers
 from billhook.daemon.log.idempotency import IdempotencyKeys
+from billhook.daemon.refusals import RefusalCount, Refusals
 from billhook.daemon.tenants.tenants import Tenants
 from billhook.errors import Lost, Unavailable
 
 LEDGERS = "ledgers"
+PARTS = ("letters", "tokens", "refusals")
+"""Attributes of a shard that are each stored as a blob, whenever they have changed."""
 
 
 class Shard:
@@ -37,7 +40,7 @@ class Shard:
         self._purge_at_once = False
         self._blobs, self._context, self._settings = blobs, context, context.settings
         self._parts = dict(checkpoint.parts)
-        self._saved_changes = {"letters": 0, "tokens": 0}
+        self._saved_changes = dict.fromkeys(PARTS, 0)
         self._filed = Counter[int]()
         self._fallen: list[str] = []
         """The tenants whose models were lost, which go back to their newest whole versions."""
@@ -50,6 +53,10 @@ class Shard:
     @cached_property
     def tokens(self) -> IdempotencyKeys:
         return IdempotencyKeys(self._part("tokens"))
+
+    @cached_property
+    def refusals(self) -> Refusals:
+        return Refusals(self._part("refusals"))
 
     @property
     def ledgers(self) -> Ledgers:
@@ -107,7 +114,13 @@ class Shard:
         self.purge_at_ms = self.purge_at_ms or now_ms()
 
     def file(self, letters: Sequence[Letter], position: int, timestamp_ms: int) -> None:
-        """Keep the dead letters that the entry at `position` gave rise to."""
+        """Count and keep the records that the learner refused in the entry at `position`."""
+        self.refusals.add(
+            RefusalCount(each.tenant, each.reason, 1, timestamp_ms) for each in letters
+        )
+        self.keep_letters(letters, position, timestamp_ms)
+
+    def keep_letters(self, letters: Sequence[Letter], position: int, timestamp_ms: int) -> None:
         if letters:
             self.letters.add(
                 letter._replace(
@@ -158,8 +171,8 @@ class Shard:
         writer = self.writer(claim)
         tenants = {name: tenant.store(writer.put) for name, tenant in self.tenants.items()}
         parts, changes = self._parts | {LEDGERS: writer.put(self.ledgers.to_bytes())}, {}
-        for name, part in (("letters", self.letters), ("tokens", self.tokens)):
-            changes[name] = part.changes
+        for name in PARTS:
+            changes[name] = (part := getattr(self, name)).changes
             if changes[name] != self._saved_changes[name]:
                 parts[name] = writer.put(part.to_bytes())
         wait_ms = 0 if self._purge_at_once else self._settings.sweep_ms

@@ -2,11 +2,12 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 from billhook.connectors.state.checkpoints import Checkpoint, newest_head, read_head
 from billhook.connectors.state.dead_letters import Letter
+from billhook.connectors.state.log import now_ms
 from billhook.connectors.state.protocols import State
 from billhook.connectors.worker import Worker
 from billhook.daemon.context import Context
@@ -14,6 +15,7 @@ from billhook.daemon.events import tell
 from billhook.daemon.log.entries import shard_of
 from billhook.daemon.shards.learner import ShardLearner, restore_or_accept
 from billhook.daemon.shards.shard import Shard
+from billhook.daemon.shards.standing import Standing, standing_of
 from billhook.daemon.tenants.tenant import Tenant
 from billhook.errors import Unavailable
 
@@ -134,6 +136,14 @@ class Shards:
             owned = self.owns(shard.index)
             for name, tenant in shard.tenants.copy().items():
                 yield name, tenant, owned
+
+    def standings(self, shards: Iterable[Shard] | None = None) -> Iterator[Standing]:
+        """Yield how each tenant stands, in these shards or else in all."""
+        now = now_ms()
+        for shard in self.all() if shards is None else shards:
+            is_owned = self.owns(shard.index)
+            for tenant in shard.tenants.copy().values():
+                yield standing_of(tenant, shard, is_owned, now)
 
     def letters(self) -> list[Letter]:
         """Oldest first."""

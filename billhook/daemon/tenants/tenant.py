@@ -13,6 +13,7 @@ from billhook.connectors.state.checkpoints import Lineage, Stored, Version
 from billhook.connectors.state.log import now_ms
 from billhook.connectors.worker import explain
 from billhook.core.classifier import Classifier
+from billhook.core.inspection.vitals import Vitals
 from billhook.core.report.types import Anatomy, Refusal, Report
 from billhook.core.snapshot import Snapshot
 from billhook.daemon.context import Context
@@ -76,6 +77,9 @@ class Tenant:
         self._rise = RiseWatch(**known.trends.get("rise", {}))
         self.carried: Mapping[str, int] = known.trends.get("carried", {})
         """What to add to each of the report's counts, so that a change of model moves none."""
+        vitals = known.trends.get("vitals")
+        self._vitals = -1, vitals and Vitals(**vitals)
+        """With the version that they were taken at, in this process."""
         self.fault = known.fault
         """Why the tenant is in quarantine, where it answers if it can and its labels are held."""
         self.used_at = 0.0
@@ -88,6 +92,8 @@ class Tenant:
             Summary(known.learned, known.version, known.digest) if known.digest else None
         )
         self._report: tuple[int, Report] | None = None
+        self.reported_ms = 0
+        """When the latest report was made."""
         self._lock = threading.Lock()
 
     @property
@@ -210,7 +216,8 @@ class Tenant:
 
     def _error_of(self, model: Classifier) -> float | None:
         mistakes = model.recent_mistakes()
-        is_known = len(mistakes) and not self.coverage.is_only_mistakes(mistakes)
+        is_known = len(mistakes) and len(model.classes) > 1
+        is_known = is_known and not self.coverage.is_only_mistakes(mistakes)
         return self._revision.applied_to(float(mistakes.mean())) if is_known else None
 
     def lend(self) -> Snapshot:
@@ -285,6 +292,8 @@ class Tenant:
             try:
                 report = self._loaded().report(self._context.settings.verdicts)
                 error = self._error_of(self._loaded())
+                self._take_vitals(self._loaded())
+                self.reported_ms = now_ms()
                 self._report = (
                     self._publish().version,
                     _without_rates(report) if error is None else replace(report, error=error),
@@ -294,6 +303,20 @@ class Tenant:
         if self._report is None:
             raise Unavailable("the learner is busy with this tenant")
         return self._report
+
+    def vitals(self) -> Vitals | None:
+        """Return the latest that can be had without waiting or loading. Format 1 stored none."""
+        if self._vitals[0] != self.version and self._lock.acquire(blocking=False):
+            try:
+                if self._model is not None and not self.fault:
+                    with suppress(ModelFailed), self._blamed():
+                        self._take_vitals(self._model)
+            finally:
+                self._lock.release()
+        return self._vitals[1]
+
+    def _take_vitals(self, model: Classifier) -> None:
+        self._vitals = self.version, model.vitals(self._context.settings.verdicts)
 
     def anatomy(self) -> tuple[Anatomy, ...]:
         if not self._lock.acquire(timeout=REPORT_WAIT_S):
@@ -311,6 +334,7 @@ class Tenant:
                 model, summary = self._loaded(), self._summarise()
                 blob, totals, mistakes = model.to_bytes(), model.totals(), model.recent_mistakes()
                 facts = self.error, self.lineage
+                self._take_vitals(model)
             latest = Version(summary.version, summary.learned, now_ms(), put(blob), *facts)
             versions = self._with_reasons((*self.versions, latest), totals, mistakes)
             stored = Stored(latest.blob, *summary, thin(versions, self._rise.calm_version))
@@ -321,13 +345,14 @@ class Tenant:
             "revision": self._revision,
         }
         *earlier, latest = stored.versions
+        vitals = self._vitals[1]
         return stored._replace(
             versions=(*earlier, latest._replace(lineage=self.lineage)),
             fault=self.fault,
             frozen=self.frozen,
             rolled_back_at=self.rolled_back_at,
             trends={name: vars(each).copy() for name, each in trends.items()}
-            | {"carried": self.carried},
+            | {"carried": self.carried, "vitals": vitals and vitals._asdict()},
         )
 
     def _with_reasons(
