@@ -9,7 +9,8 @@ from billhook.core.data.batch import Batch
 from billhook.core.data.chunk import N_NOTES, NO_PAST, NONE, Chunk, Past
 from billhook.core.data.labels import Classes, check_label, check_weight, label_key
 from billhook.core.data.limits import MAX_CLASSES
-from billhook.core.features.encode import Encoder, Features, encode, field_key
+from billhook.core.features.encode import Encoder, Features, encode
+from billhook.core.features.keys import field_key
 from billhook.core.model import Model
 from billhook.core.report.types import Refusal
 from billhook.errors import BadRecord
@@ -29,11 +30,11 @@ def admit(
     by_field = model.settings.specialists and model.settings.specialist_field
     if not (weights or pasts or by_field) and (known := model.classes.known(labels)):
         try:
-            batch = features if isinstance(features, Batch) else encode(features)
+            batch = features if isinstance(features, Batch) else encode(features, model.roles)
             return Chunk(batch, _PLAIN_NOTES.take(known, axis=0)), range(len(labels)), []
         except BadRecord:
             pass  # Below, it is found and the others are kept.
-    records, encoder = None if isinstance(features, Batch) else features, Encoder()
+    records, encoder = None if isinstance(features, Batch) else features, Encoder(model.roles)
     classes, n_classes = model.classes, len(model.classes)
     kept, notes, refusals = [], list[float](), []
     for place, label in enumerate(labels):

@@ -26,6 +26,7 @@ from billhook.core.features.frames import (
     frame_batches,
     frame_pieces,
     listed,
+    numbered_categories,
 )
 from billhook.core.inspection.describe import describe, dissect
 from billhook.core.inspection.explain import Explanation, explain
@@ -142,7 +143,12 @@ class Classifier(base.Classifier):
         check_order(X, y=y, w=w)
         weights = None if w is None else listed("w", [w] * len(X) if np.isscalar(w) else w, len(X))
         refusals, first = [], 0
-        for piece in frame_pieces(X, as_records=bool(self.settings.specialist_field)):
+        if names := numbered_categories(X):
+            self._model.add_categories(names)
+            self._cache = EncodingCache()
+        for piece in frame_pieces(
+            X, self._model.roles, as_records=bool(self.settings.specialist_field)
+        ):
             stop = first + len(piece)
             refused = self._learn(piece, labels[first:stop], weights and weights[first:stop])
             refusals += [Refusal(first + place, reason) for place, reason in refused]
@@ -218,7 +224,7 @@ class Classifier(base.Classifier):
     def predict_one(self, x: Features, mailbox: str | None = None, **kwargs: Any) -> Any:
         """Return the likeliest label that the budget allows, or None until there can be one."""
         live = self._live()
-        best = live.choose(self._cache.encode([x]), self._rule(), _one(mailbox)).item()
+        best = live.choose(self._cache.encode([x], live.roles), self._rule(), _one(mailbox)).item()
         return live.classes[best] if best >= 0 else None
 
     def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
@@ -227,7 +233,9 @@ class Classifier(base.Classifier):
 
     def predict_many(self, X: pd.DataFrame) -> pd.Series:
         live, rule = self._live(), self._rule()
-        pieces = [live.choose(batch, rule) for batch in frame_batches(X, self._cache.encode)]
+        pieces = [
+            live.choose(batch, rule) for batch in frame_batches(X, live.roles, self._cache.encode)
+        ]
         labels = class_index(*((None,) if live.abstention else live.classes)).array
         return pd.Series(labels.take(np.concatenate([NO_LABELS, *pieces])), X.index, copy=False)
 

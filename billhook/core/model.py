@@ -25,6 +25,7 @@ from billhook.core.data.chunk import (
 from billhook.core.data.labels import Classes
 from billhook.core.ensemble.calibration import UNCALIBRATED
 from billhook.core.ensemble.voting import combine
+from billhook.core.features.keys import KEY_BITS, Roles, shared_roles
 from billhook.core.features.schema import Schema
 from billhook.core.features.selection import COUNT_ROWS, ColumnSelector, coded_columns, with_scores
 from billhook.core.features.text_detector import TextDetector
@@ -33,7 +34,7 @@ from billhook.core.gdl.predictor import Predictor
 from billhook.core.mailboxes.mailboxes import Mailboxes
 from billhook.core.report.history import History
 from billhook.core.report.types import Observer
-from billhook.core.settings import ModelSettings, VerdictRule
+from billhook.core.settings import ModelSettings, VerdictRule, field_names
 from billhook.core.sharing import Loans
 from billhook.core.snapshot import Names, Snapshot
 from billhook.core.storage.tags import check_that, stored
@@ -80,6 +81,10 @@ class Model:
     """False if a text model took its last chunk for reports."""
     usual_weight: float = 1.0
     """Members see weights divided by this, so that only proportions matter."""
+    categories: list[str] = field(default_factory=list)
+    """Fields that a frame has declared to be categories, beside those in the settings."""
+    reads_amounts: bool = True
+    """False for a model of format 1, which learned "$5" and "0,5" as categories."""
 
     @classmethod
     def new(cls, settings: ModelSettings) -> Model:
@@ -91,6 +96,20 @@ class Model:
         self._settled: Predictor | None = None
         self._followed = 0
         self.lenders: Callable[[], Mapping[str, Snapshot]] | None = None
+        self.roles = self._roles()
+
+    def _roles(self) -> Roles:
+        categories = *field_names(self.settings.categories), *self.categories
+        return shared_roles(field_names(self.settings.ignore), categories, self.reads_amounts)
+
+    def add_categories(self, names: Sequence[str]) -> None:
+        """A field already learned as a number stays one, or what was learned would be lost."""
+        for name in names:
+            key = self.roles.key(name)
+            if key <= KEY_BITS and key not in self.schema.keys:
+                self.categories.append(name)
+                self.roles = self._roles()
+                self._drop_views()
 
     @property
     def learned(self) -> int:
@@ -184,6 +203,7 @@ class Model:
                 loans,
                 self._abstention(),
                 self.mailboxes,
+                self.roles,
             )
         if self._followed < len(self.unfinished) and (predictor := self._live.predictor):
             if not self._followed:
@@ -276,6 +296,7 @@ class Model:
                 self.schema, rows = schema, schema.lay_out(chunk.batch)
         self.text_detector.watch(chunk.batch)
         self.mixture.prepare(self.schema, self.closed_classes, renamed, self.text_detector.is_text)
+        self.schema = self.schema.with_clocks_after(chunk.batch)
         return rows
 
     def _borrow(self, chunk: Chunk, examples: Examples, own: Doubles, seed: int) -> Doubles:
@@ -309,6 +330,7 @@ class Model:
         check_that(n_classes == len(self.classes) and self.mixture.settings == self.settings)
         check_that(self.closed_rows > 0 if n_classes else self.closed_rows == 0 == n_columns)
         check_that(self.closed_rows + self._open_rows < self.next_cut())
+        self.schema.clocks.check()
         self.selector.check(n_classes)
         self.history.check()
         self.answers.check()

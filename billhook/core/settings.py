@@ -1,5 +1,6 @@
 """The model's settings, shared by the library, `evaluate` and the daemon."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -38,6 +39,8 @@ class ModelSettings:
     specialist_field: str = setting("", "field that names the specialist a row starts in")
     budget: float = setting(0.4, "largest share of a chunk that GDL moves", within=(0, 1))
     router: str = setting("neighbour", "what picks the specialist that answers", choices=ROUTERS)
+    ignore: str = setting("", "fields that are no features", many=True)
+    categories: str = setting("", "fields whose values are names, even if numbers", many=True)
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -63,12 +66,31 @@ class ModelSettings:
             raise ConfigError(f"preset={preset!r} must be one of {', '.join(PRESETS)}")
         if unknown := chosen.keys() - {each.name for each in fields(cls)}:
             raise ConfigError(f"unknown setting {min(unknown)!r}")
-        plain = {name: v.item() if hasattr(v, "item") else v for name, v in chosen.items()}  # numpy
+        plain = {
+            name: v.tolist() if hasattr(v, "tolist") else v for name, v in chosen.items()
+        }  # numpy
+        plain |= {
+            name: _listed(name, plain[name]) for name in plain.keys() & {"ignore", "categories"}
+        }
         if "k" not in plain and isinstance(plain.get("pool_size"), int):
             plain["k"] = _usual_k(plain["pool_size"])
         # What a preset says of a part that `chosen` has turned off is no mistake of the user's.
         idle = _idle(vars(cls()) | PRESETS[preset] | {"policy": plain.get("policy", cls.policy)})
         return cls(**{name: v for name, v in PRESETS[preset].items() if name not in idle} | plain)
+
+
+def field_names(listed: str) -> tuple[str, ...]:
+    """Only commas part the names of fields, since a name may hold a space."""
+    return tuple(filter(None, map(str.strip, listed.split(","))))
+
+
+def _listed(setting_name: str, names: Any) -> Any:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return "" if names is None else names
+    spelled = sorted(map(str, names))
+    if any("," in name for name in spelled):
+        raise ConfigError(f"{setting_name} cannot name a field that has a comma; rename the field")
+    return ",".join(spelled)
 
 
 def _usual_k(pool_size: int) -> int:

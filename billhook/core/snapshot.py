@@ -12,6 +12,7 @@ from billhook.core.data.batch import Batch
 from billhook.core.data.labels import Label, label_key
 from billhook.core.features.encode import Features, encode
 from billhook.core.features.frames import PIECE_ROWS, Reader, frame_batches, listed
+from billhook.core.features.keys import Roles
 from billhook.core.features.schema import Schema
 from billhook.core.gdl.predictor import Predictor
 from billhook.core.mailboxes.mailboxes import Mailboxes
@@ -51,6 +52,7 @@ class Snapshot:
     abstention: str
     """Why the model cannot name a label yet by any rule; empty if it can."""
     mailboxes: Mailboxes
+    roles: Roles
     lenders: Mapping[str, Snapshot] = field(default_factory=dict)
     rulings: dict[VerdictRule, _Ruling] = field(default_factory=dict)
     """A cache. Whoever changes the predictor must clear it."""
@@ -71,9 +73,10 @@ class Snapshot:
         records = list(records)
         names = None if mailboxes is None else listed("mailboxes", mailboxes, len(records))
         if len(records) <= PIECE_ROWS:
-            return self.answer(read(records), names)
+            return self.answer(read(records, self.roles), names)
         parts = (slice(first, first + PIECE_ROWS) for first in range(0, len(records), PIECE_ROWS))
-        return np.concatenate([self.answer(encode(records[e]), names and names[e]) for e in parts])
+        batches = ((encode(records[part], self.roles), names and names[part]) for part in parts)
+        return np.concatenate([self.answer(*each) for each in batches])
 
     def verdicts(
         self, records: Sequence[Features], rule: VerdictRule, mailboxes: Names = None
@@ -84,7 +87,7 @@ class Snapshot:
 
     def frame(self, frame: pd.DataFrame, read: Reader = encode) -> Doubles:
         """Return `probabilities` of a frame's rows."""
-        pieces = map(self.answer, frame_batches(frame, read))
+        pieces = map(self.answer, frame_batches(frame, self.roles, read))
         return np.concatenate([np.zeros((0, len(self.classes))), *pieces])
 
     def choose(self, batch: Batch, rule: VerdictRule, mailboxes: Names = None) -> Ints:

@@ -14,6 +14,6 @@ def compile_kernels() -> None:
     model = Classifier(chunk_size=50, prune_interval=2, k=9)
     model.learn_records(records, [i % 3 for i in range(250)])
     model.probabilities(records)
-    model.predict_many(pd.DataFrame({"n": [0.0]}))
+    model.predict_many(pd.DataFrame({"n": [1e9]}))
     Rows.of(np.zeros((1, 0), np.float32)).take(np.zeros(1, np.int64))
     optimum(np.eye(3), 2)  # The SDP falls back on this only now and then.

@@ -9,13 +9,15 @@ import pyarrow as pa
 from pyarrow import compute, csv
 
 from billhook.connectors.files import Numbered, labelled_records, numbered_records
-from billhook.connectors.files.csv_numbers import UNIT_SIGNS
+from billhook.connectors.files.csv_numbers import TWO_WAYS
 from billhook.connectors.files.csv_table import CsvTable, open_table, table_objects
 from billhook.connectors.files.source import Source
 from billhook.connectors.json_text import MAX_RECORD_BYTES
 from billhook.connectors.records import MAX_ID_CHARS, Layout
 from billhook.core.data.labels import check_label, check_weight
 from billhook.core.data.limits import MAX_FIELDS
+from billhook.core.features.derived import CODE_MODULUS
+from billhook.core.features.numerals import UNIT_SIGNS
 from billhook.evaluation.blocks import Block, blocks_of
 
 _BLOCK_CHARS = 1_000_000
@@ -47,7 +49,7 @@ def _table_blocks(source: Source) -> Iterator[Block]:
         try:
             block = tidy.block("".join(lines))
         except ValueError:  # Arrow's errors, BadRecord and UnicodeError are all of this kind.
-            table = table._replace(lines=chain(lines, table.lines))
+            table = table._replace(lines=chain(lines, table.lines), decimal_mark=tidy.decimal_mark)
             break
         table = table._replace(lines_before=table.lines_before + len(lines))
         if block:  # The lines may all be blank.
@@ -73,7 +75,7 @@ class _TidyReader:
     """A feature is read as a number until a cell in its column is not one."""
 
     def __init__(self, table: CsvTable, layout: Layout) -> None:
-        self._table, self._layout = table, layout
+        self._table, self._layout, self.decimal_mark = table, layout, table.decimal_mark
         self._features = [name for name in table.columns if name not in layout.reserved()]
         self._numeric = set(self._features)
         within_cell = rf"[^{re.escape(table.delimiter)}\r\n]"
@@ -100,21 +102,33 @@ class _TidyReader:
         for at, name in enumerate(self._features):
             if name not in self._numeric:
                 features = features.set_column(at, name, _words(cells[name]))
+        if not self.decimal_mark and TWO_WAYS.search(text):
+            self._settle_on_point(text)
         return Block(features.to_pandas(use_threads=False), labels, weights or None)
+
+    def _settle_on_point(self, text: str) -> None:
+        delimiter = re.escape(self._table.delimiter)
+        certain = rf"(?m)(?:^|{delimiter})-?(?:0\.\d+|\d+\.(?:\d\d?|\d{{4,}})){delimiter}"
+        if self._table.delimiter != "," and not re.search(certain, text):
+            raise ValueError("the decimal mark is in doubt")
+        self.decimal_mark = "."
 
     def _check_labels(self, labels: set[str]) -> None:
         if self._table.header[self._table.columns[self._layout.label]] in labels:
             raise ValueError("the header may have come again")
         for label in labels:
             check_label(label)
-            if label.startswith(" "):
+            if label != label.strip():
                 raise ValueError("the cells are padded")
 
     def _cells(self, data: bytes) -> pa.Table:
         try:
-            return self._parse(data, self._numeric)
+            cells = self._parse(data, self._numeric)
+            if all(_is_exact(cells[name]) for name in self._numeric):
+                return cells
         except pa.ArrowInvalid:
-            strings = self._parse(data, set())
+            pass
+        strings = self._parse(data, set())
         self._numeric = {name for name in self._numeric if _all_numbers(strings[name])}
         return self._parse(data, self._numeric)
 
@@ -133,10 +147,14 @@ class _TidyReader:
 def _all_numbers(cells: pa.ChunkedArray) -> bool:
     trimmed = compute.utf8_trim(cells, " \t")
     try:
-        trimmed.filter(compute.not_equal(trimmed, "")).cast(pa.float64())
+        return _is_exact(trimmed.filter(compute.not_equal(trimmed, "")).cast(pa.float64()))
     except pa.ArrowInvalid:
         return False
-    return True
+
+
+def _is_exact(numbers: pa.ChunkedArray) -> bool:
+    """A longer code would lose digits as a float."""
+    return not compute.any(compute.greater_equal(compute.abs(numbers), float(CODE_MODULUS))).as_py()
 
 
 def _words(cells: pa.ChunkedArray) -> pa.ChunkedArray:

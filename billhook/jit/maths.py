@@ -1,5 +1,7 @@
 """Steps that many kernels use."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -47,3 +49,17 @@ def aligned(n: int) -> Floats:
     """Return room for at least `n` floats that starts a cache line, where vectors load fastest."""
     room = np.empty(n + 16, np.float32)
     return room[-(room.ctypes.data // 4) % 16 :]
+
+
+@step
+def shell_sort(keys: Any) -> None:
+    """Sort in place. It compiles in a fraction of the time that numba's own sort takes."""
+    gap = len(keys)
+    while gap > 1:
+        gap = gap // 3 + 1 if gap > 2 else 1
+        for i in range(gap, len(keys)):
+            key, j = keys[i], i
+            while j >= gap and keys[j - gap] > key:
+                keys[j] = keys[j - gap]
+                j -= gap
+            keys[j] = key

@@ -78,10 +78,16 @@ def test_text_and_categories_take_the_shortcut_wherever_a_stretch_ends(tmp_path,
     ("text", "layout"),
     [
         ("text,label\nhello,ham\n" * 2, Layout()),
+        ("n;label\n" + "1.234;ham\n" * 3_000 + "0,5;spam\n", Layout()),
         ("id,label\n1,ham\n2,spam\n", Layout()),
         ('op,after,label\nc,"{""n"": 1, ""label"": 0}",x\n', Layout(wrapper="debezium")),
     ],
-    ids=["joined files", "no features", "envelopes"],
+    ids=["joined files", "late decimal comma", "no features", "envelopes"],
 )
 def test_files_without_a_numeric_column_are_read_alike(tmp_path, text, layout):
     assert read_both_ways(tmp_path / "a.csv", text, layout)
+
+
+def test_a_long_code_keeps_its_digits(tmp_path):
+    [block] = read_both_ways(tmp_path / "a.csv", "code,label\n6011000990139424123,ham\n")
+    assert block.dicts() == [{"code": "6011000990139424123"}]

@@ -39,7 +39,11 @@ SHAPES = {
 def body_of(shape, mib, **fields):
     rng, lines, size = random.Random(0), [], 0
     while size < mib * MIB:
-        record = SHAPES[shape](rng) | {"label": len(lines) % 2, "id": f"r{len(lines)}"} | fields
+        record = (
+            SHAPES[shape](rng)
+            | {"label": ("ham", "spam")[len(lines) % 2], "id": f"r{len(lines)}"}
+            | fields
+        )
         lines.append(orjson.dumps(record))
         size += len(lines[-1])
     return b"[%s]" % b",".join(lines), len(lines)

@@ -1,66 +1,95 @@
-"""Numbers as spreadsheets write them, such as 0,5 and 1,234.5. A model would see categories."""
+"""Settle the decimal mark of a CSV file, and respell its numbers plainly."""
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import batched, chain
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+import orjson
 
 from billhook.connectors.files.source import BadFile
+from billhook.core.features.numerals import (
+    GROUPING,
+    NUMERAL,
+    PLAIN,
+    UNIT_SIGNS,
+    marks_that_fit,
+    without_unit,
+)
 
 CsvRow = tuple[int, list[str]]
 """The line that a row starts on, and its cells."""
 
 _SAMPLE_CELLS = 5_000
-_GAPS = "'\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
-_GROUPING = {".": f",{_GAPS}", ",": f". {_GAPS}"}
-"""What may stand between thousands, for each decimal mark."""
-_NUMBER = {
-    mark: re.compile(
-        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{between}]\d{{3}})+)([{mark}]\d+)?([eE][-+]?\d+)?"
-    )
-    for mark, between in _GROUPING.items()
-}
-_COLUMN = {mark: re.compile(rf"(?>{number.pattern}\n)*+") for mark, number in _NUMBER.items()}
-_PLAIN = {
-    mark: str.maketrans(dict.fromkeys(between, "") | {mark: "."})
-    for mark, between in _GROUPING.items()
-}
+_COLUMN = {mark: re.compile(rf"(?>{numeral.pattern}\n)*+") for mark, numeral in NUMERAL.items()}
+TWO_WAYS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}\.\d{3}(?![\d.,])")
+"""Finds a number such as 1.234, which is a thousand times as large where commas are decimal."""
 
 
-def with_plain_numbers(rows: Iterator[CsvRow], columns: list[int], mark: str) -> Iterator[CsvRow]:
-    """Rewrite the numbers in `columns`. If `mark` is "", the first commas must settle it."""
+def with_plain_numbers(
+    rows: Iterator[CsvRow], columns: list[int], mark: str, looks_ahead: bool
+) -> Iterator[CsvRow]:
+    """Rewrite the numbers in `columns`. If `mark` is "", the first that can be read only one way
+    settle it. Until then 1.234 has a decimal point, or waits if the reader `looks_ahead`."""
     size = max(20, _SAMPLE_CELLS // (1 + len(columns)))
-    while sample := list(islice(rows, size)):
-        spelled = "".join(chain.from_iterable(cells for _, cells in sample))
-        if mark == "," or any(sign in spelled for sign in _GROUPING["."]):
-            untidy = [at for at in columns if not (mark and _rewrite_whole(sample, at, mark))]
-            numeric = [at for at in untidy if _mostly_numbers([cells[at] for _, cells in sample])]
-            mark = mark or _decimal_mark([(n, cells[at]) for n, cells in sample for at in numeric])
-            _rewrite(sample, numeric, mark or ".")
+    samples = map(list, batched(rows, size, strict=False))
+    with SpooledTemporaryFile(2**20) as waiting:
+        for sample in samples:
+            spelled = "\n".join(chain.from_iterable(cells for _, cells in sample))
+            is_in_doubt = not mark and bool(waiting.tell() or TWO_WAYS.search(spelled))
+            if is_in_doubt or (not mark and "," in spelled):
+                mark = _decimal_mark(sample, columns)
+            if is_in_doubt and not mark and looks_ahead:
+                waiting.write(orjson.dumps(sample) + b"\n")
+                continue
+            mark = mark or "." * is_in_doubt
+            yield from _released(waiting, columns, mark)
+            if mark == "," or any(sign in spelled for sign in GROUPING["."]):
+                _rewrite(sample, columns, mark or ".")
+            yield from sample
+        yield from _released(waiting, columns, ".")
+
+
+def _released(waiting: IO[bytes], columns: list[int], mark: str) -> Iterator[CsvRow]:
+    waiting.seek(0)
+    for text in waiting:
+        _rewrite(sample := list(map(tuple, orjson.loads(text))), columns, mark)
         yield from sample
+    waiting.seek(0)
+    waiting.truncate()
 
 
-def _marks_that_fit(cell: str) -> str:
-    return "".join(mark for mark, number in _NUMBER.items() if number.fullmatch(cell.strip()))
-
-
-def _mostly_numbers(cells: list[str]) -> bool:
+def _is_numeric(rows: list[CsvRow], at: int) -> bool:
     # Words without digits, such as "n/a", say nothing against a column.
-    fits = [bool(_marks_that_fit(cell)) for cell in cells if re.search(r"\d", cell)]
+    cells = (cells[at] for _, cells in rows)
+    fits = [bool(marks_that_fit(cell)) for cell in cells if re.search(r"\d", cell)]
     return 2 * sum(fits) > len(fits)
 
 
-def _decimal_mark(cells: list[tuple[int, str]]) -> str:
-    numbers = [(line, cell, marks) for line, cell in cells if (marks := _marks_that_fit(cell))]
+def _decimal_mark(rows: list[CsvRow], columns: list[int]) -> str:
+    """Return "" if nothing here settles it."""
+    numeric = [at for at in columns if _is_numeric(rows, at)]
+    cells = ((line, cells[at]) for line, cells in rows for at in numeric)
+    numbers = [(line, cell, marks) for line, cell in cells if (marks := marks_that_fit(cell))]
     certain = {marks for _, _, marks in numbers} - {".,"}
+    if len(certain) == 1:
+        return certain.pop()
     for line, cell, _ in numbers:
         if "," in cell:
-            if len(certain) == 1:
-                return certain.pop()
             raise BadFile(
                 f"line {line}: the comma in {cell!r} may or may not be a decimal mark; "
                 "give --decimal comma or --decimal point"
             )
-    return ""
+    return "." if certain else ""
+
+
+def _rewrite(rows: list[CsvRow], columns: list[int], mark: str) -> None:
+    for at in columns:
+        if not _rewrite_whole(rows, at, mark) and _is_numeric(rows, at):
+            for _, cells in rows:
+                if NUMERAL[mark].fullmatch(cells[at].strip()):
+                    cells[at] = cells[at].translate(PLAIN[mark])
 
 
 def _rewrite_whole(rows: list[CsvRow], at: int, mark: str) -> bool:
@@ -68,22 +97,9 @@ def _rewrite_whole(rows: list[CsvRow], at: int, mark: str) -> bool:
     text = "\n".join([cells[at] for _, cells in rows]) + "\n"
     if text.count("\n") != len(rows) or not _COLUMN[mark].fullmatch(text):
         return False
-    for (_, cells), number in zip(rows, text.translate(_PLAIN[mark]).splitlines(), strict=True):
+    for (_, cells), number in zip(rows, text.translate(PLAIN[mark]).splitlines(), strict=True):
         cells[at] = number
     return True
-
-
-def _rewrite(rows: list[CsvRow], columns: list[int], mark: str) -> None:
-    for _, cells in rows:
-        for at in columns:
-            if _NUMBER[mark].fullmatch(cells[at].strip()):
-                cells[at] = cells[at].translate(_PLAIN[mark])
-
-
-UNIT_SIGNS = "$€£¥₹%"
-_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹])"
-_DIGITS = r"\d(?:[\d.,'\N{RIGHT SINGLE QUOTATION MARK}\s]{0,30}\d)?"
-_AMOUNT = re.compile(rf"(-?){_CURRENCY}\s*(-?{_DIGITS})|(-?)({_DIGITS})\s*(?:{_CURRENCY}|(%))")
 
 
 def without_units(rows: Iterator[CsvRow], columns: list[int]) -> Iterator[CsvRow]:
@@ -91,19 +107,5 @@ def without_units(rows: Iterator[CsvRow], columns: list[int]) -> Iterator[CsvRow
     for line, cells in rows:
         if any(map("".join(cells).__contains__, UNIT_SIGNS)):
             for at in columns:
-                cells[at] = _bare(cells[at])
+                cells[at] = without_unit(cells[at])
         yield line, cells
-
-
-def _bare(cell: str) -> str:
-    """Accountants put a loss in brackets.
-
-    >>> [_bare(cell) for cell in ("$1,200.50", "-3,5 €", "($7)", "12%", "50% off")]
-    ['1,200.50', '-3,5', '-7', '12e-2', '50% off']
-    """
-    text = cell.strip()
-    if text.startswith("(") and text.endswith(")"):
-        text = f"-{text[1:-1]}"
-    if not (found := _AMOUNT.fullmatch(text)):
-        return cell
-    return "".join(found.groups("")).replace("%", "e-2")

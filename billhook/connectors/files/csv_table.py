@@ -1,5 +1,6 @@
 """CSV files: the header and the rows under it."""
 
+import codecs
 import csv
 import re
 from collections import Counter
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 from billhook.connectors.files.csv_numbers import CsvRow, with_plain_numbers, without_units
 from billhook.connectors.files.source import (
+    ARFF_REMEDY,
     DECIMAL_MARKS,
     BadFile,
     Source,
@@ -34,27 +36,35 @@ class CsvTable(NamedTuple):
     delimiter: str
     lines: Iterator[str]
     lines_before: int
+    decimal_mark: str
+    """Empty until it is known."""
 
 
 def open_table(source: Source) -> CsvTable:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    top = list(islice(source.text, HEADER_WITHIN_LINES))
+    encoding = codecs.lookup(source.options.encoding).name
+    lines = source.lines("utf-8-sig" if encoding == "utf-8" else encoding, newline="")
+    top = list(islice(lines, HEADER_WITHIN_LINES))
     if any("\0" in line for line in top[:1]):
         raise BadFile(f"this is not {source.options.encoding} text; for UTF-16 give --encoding")
+    if any(line.lower().startswith("@relation") for line in top):
+        raise BadFile(f"this is an ARFF file; {ARFF_REMEDY}")
     header, delimiter, skip = _given_header(top, source) or _find_header(top, source)
     names = match_reserved([name.strip() for name in header], source.layout)
     _check_names(names, source)
     columns = {name: at for at, name in enumerate(names) if name}
-    return CsvTable(header, columns, delimiter, chain(top[skip:], source.text), skip)
+    mark = DECIMAL_MARKS[source.options.decimal]
+    return CsvTable(header, columns, delimiter, chain(top[skip:], lines), skip, mark)
 
 
 def table_objects(table: CsvTable, source: Source) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each row with its line. Cells stay strings; the model reads the numbers in them."""
     verbatim = {source.layout.label, source.layout.id, source.layout.tenant, source.layout.mailbox}
     features = [at for name, at in table.columns.items() if name not in verbatim]
-    mark = DECIMAL_MARKS[source.options.decimal]
     rows = without_units(_rows(table, source), features)
-    for line, cells in with_plain_numbers(rows, features, mark):
+    for line, cells in with_plain_numbers(
+        rows, features, table.decimal_mark, table.delimiter != ","
+    ):
         yield line, {name: cells[at] for name, at in table.columns.items()}
 
 

@@ -3,7 +3,6 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -24,7 +23,12 @@ def json_objects(source: Source) -> Iterator[tuple[int, Any]]:
 
 
 def _json_texts(source: Source) -> Iterator[tuple[int, bytes]]:
-    read_line = partial(source.stream.readline, MAX_RECORD_BYTES + 3)
+    # Latin-1 keeps the bytes as they are, and the wrapper knows all three line endings.
+    lines = source.lines("latin-1", newline=None)
+
+    def read_line() -> bytes:
+        return lines.readline(MAX_RECORD_BYTES + 3).encode("latin-1")
+
     start, first = 1, read_line().removeprefix(BOM_UTF8)
     while first.isspace():
         start, first = start + 1, read_line()
@@ -33,7 +37,7 @@ def _json_texts(source: Source) -> Iterator[tuple[int, bytes]]:
     if first.strip() == b"{":
         raise BadFile("this JSON is indented; write one record a line, or one array of records")
     if _ARRAY_OF_RECORDS.match(first):
-        yield from _array_texts(first + source.stream.read(MAX_ARRAY_BYTES))
+        yield from _array_texts(first + lines.read(MAX_ARRAY_BYTES).encode("latin-1"))
         return
     for line, text in enumerate(chain([first], iter(read_line, b"")), start):
         if len(text) > MAX_RECORD_BYTES:

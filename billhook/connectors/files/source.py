@@ -1,11 +1,9 @@
 """An open file of records, and the options that say how it is written."""
 
-import codecs
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
@@ -23,7 +21,9 @@ SUFFIXES = {
 }
 QUOTES = ("csv", "none")
 DECIMAL_MARKS = {"auto": "", "point": ".", "comma": ","}
+ARFF_REMEDY = "save the rows under @data as CSV, and give their names with --columns"
 _UNREAD = {
+    ARFF_REMEDY: (".arff",),
     "save the sheet as CSV": (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"),
     "unpack it first": (".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z"),
     "export the mail as mbox": (".pst", ".ost", ".msg", ".emlx"),
@@ -84,12 +84,11 @@ class Source:
             done += 1
             yield item
 
-    @cached_property  # A wrapper that is let go closes the file under it.
-    def text(self) -> TextIOWrapper:
+    def lines(self, encoding: str, newline: str | None) -> TextIOWrapper:
         """Bytes that do not decode become lone surrogates, so only their own row is lost."""
-        encoding = codecs.lookup(self.options.encoding).name
-        encoding = "utf-8-sig" if encoding == "utf-8" else encoding
-        return TextIOWrapper(cast(Any, self.stream), encoding, "surrogateescape", newline="")
+        # It is kept, because a wrapper that is let go closes the file under it.
+        self._text = TextIOWrapper(cast(Any, self.stream), encoding, "surrogateescape", newline)
+        return self._text
 
 
 @contextmanager

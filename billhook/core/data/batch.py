@@ -31,6 +31,7 @@ LEAST_WEIGHT, GREATEST_WEIGHT = 1e-6, 1e3
 """The bounds of a row's weight as members see it, where 1 is usual."""
 
 NO_LABELS, NO_WEIGHTS = np.zeros(0, np.int64), np.zeros(0, np.float32)
+NO_TOKENS = np.zeros(0, np.uint32)
 
 
 @stored("batch")
@@ -43,6 +44,8 @@ class Batch:
     numbers: Floats
     token_starts: Ints
     tokens: Keys
+    owners: Keys
+    """For each token, the key of the field that it came from."""
 
     def __post_init__(self) -> None:
         self.laid_out: tuple[object, Rows] | None = None
@@ -61,6 +64,7 @@ class Batch:
             self.numbers[starts[0] : starts[-1]].copy(),
             token_starts - token_starts[0],
             self.tokens[token_starts[0] : token_starts[-1]].copy(),
+            self.owners[token_starts[0] : token_starts[-1]].copy(),
         )
 
     def take(self, places: Sequence[int]) -> Batch:
@@ -78,10 +82,11 @@ class Batch:
         """Return the one form that these records have, whatever the order of their fields."""
         order = np.lexsort((self.fields, row_of_each(self.starts)))
         fields, numbers = self.fields[order], self.numbers[order]
-        return Batch(self.starts, fields, numbers, self.token_starts, self.tokens)
+        return Batch(self.starts, fields, numbers, self.token_starts, self.tokens, self.owners)
 
     def check(self) -> None:
         check_shape(self.numbers, len(self.fields))
+        check_shape(self.owners, len(self.tokens))
         for starts, items in ((self.starts, self.fields), (self.token_starts, self.tokens)):
             check_shape(starts, len(self) + 1)
             check_range(starts, len(items) + 1)
@@ -97,6 +102,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
         np.concatenate([batch.numbers for batch in batches]),
         _joined_starts([batch.token_starts for batch in batches]),
         np.concatenate([batch.tokens for batch in batches]),
+        np.concatenate([batch.owners for batch in batches]),
     )
 
 

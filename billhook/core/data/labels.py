@@ -13,13 +13,16 @@ from billhook.errors import BadRecord
 
 Label = str | int | float | bool
 
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | dict.fromkeys((0x200B, 0xFEFF))
+"""Full-width letters are the usual ones, and a zero-width space or byte order mark is nothing."""
+
 
 def check_label(value: Any) -> Label:
     """Return `value` as a plain Python label, or raise `BadRecord`."""
     if getattr(value, "shape", None) == ():  # One of numpy's, which `classify` must not import.
         value = value.item()
     if isinstance(value, str):
-        if not value.strip():
+        if not (value := value.strip()):
             raise BadRecord("the label is empty")
         if len(value) > MAX_LABEL_CHARS:
             raise BadRecord(f"the label is longer than {MAX_LABEL_CHARS} characters")
@@ -41,7 +44,7 @@ def label_key(label: Label) -> str:
     >>> [label_key(label) for label in (1, 1.0, "1", True, "true", "Spam", "spam ")]
     ['1', '1', '1', 'true', 'true', 'spam', 'spam']
     """
-    text = unicodedata.normalize("NFC", str(label).strip().casefold())
+    text = unicodedata.normalize("NFC", str(label).translate(_NARROW).strip().casefold())
     # Only trailing zeros go: "007" and "7" may well be two product codes.
     whole, point, fraction = text.partition(".")
     if point and whole.removeprefix("-").isdecimal() and not fraction.strip("0"):
@@ -68,7 +71,8 @@ class Classes:
     labels: list[Label] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._by_key = {label_key(label): number for number, label in enumerate(self.labels)}
+        # Format 1 could hold two spellings of one class, and the first is the one to learn on.
+        self._by_key = {label_key(label): n for n, label in reversed([*enumerate(self.labels)])}
         self._by_spelling: dict[tuple[type, Label], int] = {}
 
     def __len__(self) -> int:

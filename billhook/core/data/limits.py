@@ -21,6 +21,13 @@ MAX_WEIGHT = 1e6
 MAX_TEXT_CHARS = 16_384
 """How much of one string is read. A longer one is not refused: its start is learned."""
 
+MAX_RECORD_CHARS, MAX_STRINGS = 32_768, 4_096
+"""How much text of one record is read. Its fields get equal shares."""
+
+MAX_RECORD_TOKENS, MAX_CODES, MAX_NUMBERS = 16_384, 1_024, 16_384
+"""What is kept of one record: pieces of its text, exact codes, and numbers other than zero. A list
+is read as far as `MAX_NUMBERS` items."""
+
 TOO_DEEP = f"the record is nested more than {MAX_DEPTH} deep"
 TOO_MANY = f"the record has more than {MAX_FIELDS:,} values"
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from billhook.core.data.batch import Batch
 from billhook.core.features.encode import Features, encode
+from billhook.core.features.keys import Roles
 
 _IMMUTABLE = {str, float, int, bool, type(None)}
 
@@ -17,8 +18,8 @@ class EncodingCache:
         self._records: Sequence[Features] = ()
         self._batch: Batch | None = None
 
-    def encode(self, records: Sequence[Any]) -> Batch:
-        batch = encode(records)
+    def encode(self, records: Sequence[Any], roles: Roles) -> Batch:
+        batch = encode(records, roles)
         if _are_flat(records):
             self._records, self._batch = list(map(dict.copy, records)), batch
         return batch

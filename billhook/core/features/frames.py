@@ -9,21 +9,25 @@ import numpy as np
 import pandas as pd
 
 from billhook.arrays import Doubles, Floats, Ints, Keys
-from billhook.core.data.batch import Batch
+from billhook.core.data.batch import NO_TOKENS, Batch
 from billhook.core.data.labels import Label
-from billhook.core.data.limits import MAX_FIELDS
-from billhook.core.features.encode import LARGEST, Features, field_key
+from billhook.core.data.limits import MAX_FIELDS, MAX_NUMBERS
+from billhook.core.features.derived import CODE_MODULUS, EXACT, LARGEST, derived_batch
+from billhook.core.features.encode import Features, encode
+from billhook.core.features.keys import Names, Roles
 from billhook.errors import BadRecord
 from billhook.jit.compile import kernel
 
-Reader = Callable[[Sequence[Features]], Batch]
+Reader = Callable[[Sequence[Features], Roles], Batch]
 
 PIECE_ROWS = 1_000
 _NUMERIC = "biuf"
 _PIECE_CELLS = 1_000_000
 
 
-def frame_pieces(frame: pd.DataFrame, as_records: bool = False) -> Iterator[Batch | list[Features]]:
+def frame_pieces(
+    frame: pd.DataFrame, roles: Roles, as_records: bool = False
+) -> Iterator[Batch | list[Features]]:
     """Yield the rows in pieces of bounded size: a batch if all are numbers, or else records."""
     if not isinstance(frame, pd.DataFrame):
         raise TypeError(f"X must be a pandas DataFrame, not {type(frame).__name__}")
@@ -39,38 +43,59 @@ def frame_pieces(frame: pd.DataFrame, as_records: bool = False) -> Iterator[Batc
         cells = piece.to_numpy()
         if cells.dtype.kind == "O" and all(dtype.kind in _NUMERIC for dtype in piece.dtypes):
             cells = piece.to_numpy(np.float64, na_value=np.nan)
-        if cells.dtype.kind in _NUMERIC and not as_records:
-            yield _batch(np.require(cells.T, np.float64, ["C", "W"]), _keys(*names))
+        if (
+            cells.dtype.kind in _NUMERIC
+            and not as_records
+            and (batch := _batch(cells, names, roles))
+        ):
+            yield batch
         else:
-            rows = (cells if cells.dtype.kind == "O" else piece.to_numpy(object)).tolist()
+            rows = (cells if cells.dtype.kind == "O" else piece.astype(object).to_numpy()).tolist()
             yield [*map(dict, map(zip, repeat(names), rows))]
 
 
-def frame_batches(frame: pd.DataFrame, read: Reader) -> Iterator[Batch]:
-    return (piece if isinstance(piece, Batch) else read(piece) for piece in frame_pieces(frame))
+def frame_batches(frame: pd.DataFrame, roles: Roles, read: Reader) -> Iterator[Batch]:
+    pieces = frame_pieces(frame, roles)
+    return (piece if isinstance(piece, Batch) else read(piece, roles) for piece in pieces)
 
 
-@lru_cache(maxsize=16, typed=True)
-def _keys(*names: Any) -> Keys:
-    return np.array([field_key(name) for name in names], np.uint32)
+def numbered_categories(frame: pd.DataFrame) -> list[str]:
+    """Return the categorical columns whose values would otherwise be read as numbers."""
+    return [
+        str(name)
+        for name, dtype in zip(frame.columns, frame.dtypes.tolist(), strict=True)
+        if isinstance(dtype, pd.CategoricalDtype)
+        and not dtype.ordered
+        and len(encode([{"": value} for value in dtype.categories[:PIECE_ROWS]]).numbers)
+    ]
 
 
-def _batch(cells: Doubles, keys: Keys) -> Batch:
-    starts, fields, numbers = _present(cells, keys)
-    return Batch(starts, fields, numbers, np.zeros_like(starts), np.zeros(0, np.uint32))
+def _batch(cells: Any, names: Names, roles: Roles) -> Batch | None:
+    """Return None if some whole numbers may have lost digits on becoming floats."""
+    by_column, keys = np.require(cells.T, np.float64, ["C", "W"]), roles.arrays[names]
+    starts, fields, numbers, n_large = _present(by_column, keys)
+    tokens = np.zeros_like(starts), NO_TOKENS, NO_TOKENS
+    if not (n_large or roles.marks) and len(keys) <= MAX_NUMBERS:
+        return Batch(starts, fields, numbers, *tokens)
+    if n_large and (np.abs(by_column) >= CODE_MODULUS).any(where=np.isfinite(by_column)):
+        return None
+    starts, marked = np.arange(len(cells) + 1) * len(keys), np.tile(keys, len(cells))
+    return derived_batch(starts, marked, by_column.T.ravel(), *tokens)
 
 
 @kernel
-def _present(cells: Doubles, keys: Keys) -> tuple[Ints, Keys, Floats]:
-    """`cells` is (columns, rows), as pandas holds them."""
-    starts, n = np.zeros(cells.shape[1] + 1, np.int64), 0
+def _present(cells: Doubles, keys: Ints) -> tuple[Ints, Keys, Floats, int]:
+    """`cells` is (columns, rows), as pandas holds them. The last result counts large numbers."""
+    starts, n, n_large = np.zeros(cells.shape[1] + 1, np.int64), 0, 0
     fields, numbers = np.empty(cells.size, np.uint32), np.empty(cells.size, np.float32)
     for r in range(cells.shape[1]):
         for column in range(len(keys)):
             fields[np.uint64(n)], numbers[np.uint64(n)] = keys[column], cells[column, r]
             n += abs(cells[column, r]) < LARGEST
         starts[r + 1] = n
-    return starts, fields[:n], numbers[:n]
+    for i in range(n):
+        n_large += abs(numbers[i]) >= EXACT
+    return starts, fields[:n], numbers[:n], n_large
 
 
 @lru_cache(maxsize=16, typed=True)

@@ -1,15 +1,17 @@
 """Which keys have a column, and how a batch is laid out in those columns."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from billhook.arrays import Bools, Floats, Ints, Keys, empty, widened
 from billhook.core.data.batch import GRAM, NUMBER, Batch, Rows
+from billhook.core.features.clocks import Clocks, age_columns
 from billhook.core.storage.tags import stored
 from billhook.jit.compile import Scalar, brief_kernel, kernel, step
-from billhook.jit.maths import scramble
+from billhook.jit.maths import scramble, shell_sort
 
 SCORE = GRAM
 """A gram never gets a column, so in a schema its kind marks the text scorers' own columns."""
@@ -29,6 +31,7 @@ class Schema:
     keys: Keys = empty(np.uint32)
     codes: Keys = empty(np.uint32)
     """The numeric fields whose values are codes, and so are tokens too."""
+    clocks: Clocks = field(default_factory=Clocks)
 
     def __post_init__(self) -> None:
         kinds = self.keys & 3
@@ -39,6 +42,8 @@ class Schema:
         self.n_numbers = int((kinds == NUMBER).sum())
         self._wide = self.n_numbers > WIDE
         self.score_columns = np.flatnonzero(kinds == SCORE)
+        self._ages = age_columns(self.keys)
+        self._now = self.clocks.of(self.keys[self._ages])
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -47,15 +52,23 @@ class Schema:
         """Return a schema in which `columns`, old or new, are named by `keys`."""
         named = widened(self.keys, int(columns.max()) + 1).copy()
         named[columns] = keys
-        return Schema(named, self.codes)
+        return Schema(named, self.codes, self.clocks)
 
     def with_codes(self, columns: Ints) -> Schema:
         new = columns[~self._coded[columns] & (self.keys[columns] & 3 == NUMBER)]
         return (
-            Schema(self.keys, np.append(self.keys[self._coded], self.keys[new]))
+            Schema(self.keys, np.append(self.keys[self._coded], self.keys[new]), self.clocks)
             if len(new)
             else self
         )
+
+    def with_clocks_after(self, batch: Batch) -> Schema:
+        if not len(self._ages):
+            return self
+        schema, keys = copy(self), self.keys[self._ages]
+        schema.clocks = self.clocks.after(batch, keys)
+        schema._now = schema.clocks.days
+        return schema
 
     def columns_of(self, keys: Keys) -> Ints:
         """Return each key's column, or -1."""
@@ -73,6 +86,8 @@ class Schema:
         starts, tokens = np.empty(n_starts, np.int64), np.empty(room, np.uint32)
         source = (batch.starts, batch.fields, batch.numbers, batch.token_starts, batch.tokens)
         n_tokens = _lay_out(*source, self._index, self._blank, self._wide, x, starts, tokens)
+        if len(self._ages):
+            x[:, self._ages] = np.maximum(self._now - x[:, self._ages], 0)
         batch.laid_out = self, Rows(x, starts, tokens[:n_tokens])
         return batch.laid_out[1]
 
@@ -133,7 +148,7 @@ def _lay_out(
                 named = np.uint64(fields[i]) << np.uint64(32) | np.uint64(detail)
                 out[n] = np.uint32(scramble(named) >> np.uint64(32)) | GRAM
                 n += 1
-        _sort(out[out_starts[r] : n])  # The order of a record's fields must not reach a sum.
+        shell_sort(out[out_starts[r] : n])  # The order of a record's fields must not reach a sum.
         for token in tokens[token_starts[r] : token_starts[r + 1]]:
             out[np.uint64(n)] = token
             n += 1
@@ -143,17 +158,3 @@ def _lay_out(
                     x[r, place] = 1
         out_starts[r + 1] = n
     return out_starts[len(x)]
-
-
-@step
-def _sort(keys: Keys) -> None:
-    """Shell sort, which compiles in a fraction of the time that numba's own sort takes."""
-    gap = len(keys)
-    while gap > 1:
-        gap = gap // 3 + 1 if gap > 2 else 1
-        for i in range(gap, len(keys)):
-            key, j = keys[i], i
-            while j >= gap and keys[j - gap] > key:
-                keys[j] = keys[j - gap]
-                j -= gap
-            keys[j] = key

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from billhook.arrays import Ints, Keys
 from billhook.core.data.batch import GRAM, VALUE, WORD
+from billhook.core.data.limits import MAX_RECORD_TOKENS
+from billhook.core.features.keys import KEY_BITS
 from billhook.jit.compile import Scalar, kernel, step
 from billhook.jit.maths import scramble
 from billhook.jit.numba_internals import leading_zeros
@@ -84,16 +86,20 @@ def _string_tokens(chars: Keys, field: np.uint64, words: Digests, out: Keys, n: 
 
     They are, in order: the whole string if it is short; its words; and for a text, its pairs of
     words, its words under the field's name, and its runs of four characters. A string is a text if
-    it is long, or has a space, an @ or an unspaced script.
+    it is long, or has a space, an @ or an unspaced script. A field marked as a category has
+    only its whole string.
     """
+    is_category, field = field > KEY_BITS, field & np.uint64(KEY_BITS)
     is_text = len(chars) > VALUE_CHARS
-    if not is_text:
+    if is_category or not is_text:
         whole = field
         for char in chars:
             whole = _stir(whole, char)
             is_text |= (char <= 32) | (char == 64) | (char >= _UNSPACED)
         out[n] = _key(whole, VALUE)
         n += 1
+    if is_category:
+        return n
     words[0], n_words = 0, _words(chars, words)
     singles = out[n:]
     for i in range(n_words):
@@ -121,10 +127,10 @@ def _string_tokens(chars: Keys, field: np.uint64, words: Digests, out: Keys, n: 
 
 
 @step
-def _distinct(tokens: Keys, seen: Keys, slots: Keys, out: Keys) -> int:
-    """Copy each token's first appearance, and return how many there are. Tokens that differ only
-    in kind are one. `seen` is a sparse set of them, which is left empty."""
-    n, last = 0, np.uint32(len(seen) - 1)
+def _distinct(tokens: Keys, seen: Keys, slots: Keys, out: Keys, n: int) -> int:
+    """Copy to `out[n:]` the tokens that are new, and return where they end. Tokens that differ only
+    in kind are one. `seen` is a sparse set of them, and `slots` says where each is in it."""
+    last = np.uint32(len(seen) - 1)
     for token in tokens:
         name, slot = token | np.uint32(3), np.uint32(token >> 2) & last
         while min(seen[slot], seen[slot] ^ name):
@@ -132,14 +138,26 @@ def _distinct(tokens: Keys, seen: Keys, slots: Keys, out: Keys) -> int:
         out[np.uint64(n)], slots[np.uint64(n)] = token, slot
         n += seen[slot] == 0
         seen[slot] = name
-    for i in range(n):
-        seen[slots[i]] = 0
+    return n
+
+
+@step
+def _thinned(tokens: Keys, owners: Keys) -> int:
+    """Keep the tokens with the lowest hashes, which are a fair share of each field's, and the same
+    ones in similar records. Return how many there are."""
+    n, bound = len(tokens), np.int64(KEY_BITS)
+    while n > MAX_RECORD_TOKENS:
+        held, n, bound = n, 0, bound * 7 // 8
+        for i in range(held):
+            token = tokens[i]
+            tokens[n], owners[n] = token, owners[i]
+            n += token <= bound
     return n
 
 
 @kernel
-def tokenise(chars: Keys, ends: Ints, fields: Keys, starts: Ints) -> tuple[Ints, Keys]:
-    """Return each record's distinct tokens.
+def tokenise(chars: Keys, ends: Ints, fields: Ints, starts: Ints) -> tuple[Ints, Keys, Keys]:
+    """Return each record's distinct tokens, and the field in which each first appears.
 
     String `s` is the code points `chars[ends[s]:ends[s + 1]]` and belongs to `fields[s]`.
     Record `r` has the strings `starts[r]:starts[r + 1]`.
@@ -154,14 +172,23 @@ def tokenise(chars: Keys, ends: Ints, fields: Keys, starts: Ints) -> tuple[Ints,
         seen[i] = 0
     found, slots = np.empty(4 * longest, np.uint32), np.empty(4 * longest + 1, np.uint32)
     out = np.empty(4 * len(chars) + len(fields) + 1, np.uint32)
+    owners, stops = np.empty(len(out), np.uint32), np.empty(longest + 1, np.int64)
     token_starts = np.empty(n_records + 1, np.int64)
-    token_starts[0] = 0
+    token_starts[0], stops[0] = 0, 0
     for r in range(n_records):
-        n = 0
-        for s in range(starts[r], starts[r + 1]):
-            n = _string_tokens(chars[ends[s] : ends[s + 1]], np.uint64(fields[s]), words, found, n)
-        mine = seen[: min(size, 16 << 64 - leading_zeros(n))]
-        token_starts[r + 1] = token_starts[r] + _distinct(
-            found[:n], mine, slots, out[token_starts[r] :]
-        )
-    return token_starts, out[: token_starts[n_records]].copy()
+        first, n_strings = starts[r], starts[r + 1] - starts[r]
+        for i in range(n_strings):
+            text, field = chars[ends[first + i] : ends[first + i + 1]], np.uint64(fields[first + i])
+            stops[i + 1] = _string_tokens(text, field, words, found, stops[i])
+        mine = seen[: min(size, 16 << 64 - leading_zeros(stops[n_strings]))]
+        kept, kept_owners, n = out[token_starts[r] :], owners[token_starts[r] :], 0
+        for i in range(n_strings):
+            before, n = n, _distinct(found[stops[i] : stops[i + 1]], mine, slots, kept, n)
+            owned, owner = kept_owners[before:n], np.uint32(fields[first + i])
+            for j in range(len(owned)):
+                owned[j] = owner
+        for i in range(n):
+            mine[slots[i]] = 0
+        token_starts[r + 1] = token_starts[r] + _thinned(kept[:n], kept_owners)
+    n = token_starts[n_records]
+    return token_starts, out[:n].copy(), owners[:n].copy()

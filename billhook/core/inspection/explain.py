@@ -47,7 +47,7 @@ def explain(snapshot: Snapshot, record: Features, place: int) -> Explanation:
     """Explain the probability of the class at `place` in `snapshot.classes`."""
     if snapshot.predictor is None or snapshot.abstention:
         return Explanation((), (), ())
-    rows = snapshot.schema.lay_out(encode([record]))
+    rows = snapshot.schema.lay_out(encode([record], snapshot.roles))
     voters = snapshot.predictor.foremost(rows)
     said = voters.stack.answers(rows)[:, 0].argmax(axis=1)
     votes = [
@@ -64,7 +64,7 @@ def explain(snapshot: Snapshot, record: Features, place: int) -> Explanation:
         )
 
     def without_words(blocks: Sequence[set[str]]) -> Doubles:
-        batch = encode([_without(flat, gone) for gone in blocks])
+        batch = encode([_without(flat, gone) for gone in blocks], snapshot.roles)
         return voters.stack.answers(snapshot.schema.lay_out(batch))[0].astype(np.float64)
 
     has_scorer = voters.kinds[:1] in (["logistic"], ["svm"])

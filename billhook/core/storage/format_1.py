@@ -66,6 +66,9 @@ def upgrade(tree: Node) -> Node:
     mixture["partition"] = mixture["starts"]
     for part in (model, mixture, *mixture["ensembles"]):
         _reset_idle_settings(part["settings"])
+        part["settings"] |= {"ignore": "", "categories": ""}
+    model |= {"categories": [], "reads_amounts": False}
+    model["schema"]["clocks"] = _blank("clocks")
     model["rule"] = model["budget"] | {"threshold": 0.5, "min_good_labels": 0}
     is_text = _is_text(model)
     model |= {
@@ -86,6 +89,7 @@ def upgrade(tree: Node) -> Node:
                 _start_svm(ensemble, model["balance"]["counts"] / len(mixture["ensembles"]))
     for chunk in model["unfinished"]:
         _flag_notes(chunk)
+        chunk["batch"]["owners"] = np.zeros_like(chunk["batch"]["tokens"])
     _list_recent(model["history"])
     return model
 

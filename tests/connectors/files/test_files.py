@@ -143,6 +143,8 @@ def test_a_bad_row_is_named_by_its_line_and_costs_no_other(read):
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "ended before"),
         ("a.log", "", "--format"),
         ("a.xlsx", "", "save the sheet as CSV"),
+        ("a.arff", "", "under @data"),
+        ("a.txt", "% Iris\n@RELATION iris\n", "ARFF"),
         ("a.tar.gz", "", "unpack"),
         ("a.parquet", CLEAN, "Parquet"),
         ("a.json", '{\n "a": 1\n}', "indented"),
@@ -214,3 +216,20 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
             tracemalloc.stop()
 
     assert peak(40_000) < 1.5 * peak(4_000)
+
+
+def test_one_spelling_has_one_value_though_the_decimal_mark_shows_late(read):
+    content = "size;label\n" + "1.234;a\n" * 6_000 + "0,5;a\n1.234;b\n"
+    assert {record.features["size"] for record in read(content)} == {"1234", "0.5"}
+    unsettled = read(content.replace("0,5", "7"))
+    assert [each.features["size"] for each in unsettled] == ["1.234"] * 6_000 + ["7", "1.234"]
+    with_commas = content.replace(";", ",").replace("0,5", '"0,5"')
+    assert {record.features["size"] for record in read(with_commas)} == {"1.234", "0,5"}
+
+
+def test_json_lines_may_end_in_a_carriage_return_alone(read):
+    assert [each.label for each in read('{"label": "é"}\r{"label": 2}\r', "a.jsonl")] == ["é", 2]
+
+
+def test_a_padded_label_loses_its_padding(read):
+    assert [each.label for each in read("a,label\n1,ham \n")] == ["ham"]
