@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
+from billhook.cli.flags import MODEL_FLAGS, add_flags, given
 from billhook.cli.remote import add_url, ask
+from billhook.errors import BillhookError
 
 ACTIONS = {
     "list": "show every tenant",
@@ -19,6 +21,10 @@ ACTIONS = {
     "reports": "show the labels that one mailbox has given",
     "withdraw": "take those labels back",
     "erase": "remove the stored text of one record or one mailbox",
+    "challenge": "start a second model, with the settings that the flags change",
+    "compare": "show how that challenger is doing beside the tenant's model",
+    "promote": "serve the challenger from now on; the old model stays as a version",
+    "drop-challenger": "throw the challenger away",
     "rollback": "return a tenant to one of its versions",
     "delete": "remove a tenant's model, versions, kept records and dead letters, for good",
 }
@@ -36,6 +42,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             action.add_argument("version", type=int, metavar="VERSION", help="from `versions`")
         if name in ("reports", "withdraw"):
             action.add_argument("mailbox", metavar="MAILBOX", help="such as ann@example.com")
+        if name == "challenge":
+            add_flags(
+                action, "settings to change; the rest stay as the tenant has them", MODEL_FLAGS
+            )
         if name == "erase":
             which = action.add_mutually_exclusive_group(required=True)
             which.add_argument("--id", help="the record's id")
@@ -48,8 +58,8 @@ def execute(arguments: argparse.Namespace) -> int:
         name: value for name in _QUERY if (value := getattr(arguments, name, None)) is not None
     }
 
-    def call(method: str, path: str) -> Any:
-        return ask(arguments.url, method, f"/v1/{path}", params=query or None).json()
+    def call(method: str, path: str, body: Any = None) -> Any:
+        return ask(arguments.url, method, f"/v1/{path}", params=query or None, json=body).json()
 
     # Names and labels are printed with repr, so that they cannot drive the terminal.
     match arguments.action:
@@ -75,6 +85,15 @@ def execute(arguments: argparse.Namespace) -> int:
                 "came id label answer record",
                 (_label_row(each, "id", "label", "answer") for each in call("GET", "mailbox")),
             )
+        case "challenge":
+            answer = call("POST", "challenge", given(arguments, MODEL_FLAGS))
+            _tell("The challenger", "started", answer)
+        case "compare":
+            return _compare(call("GET", "report")["challenger"])
+        case "promote":
+            _tell("The challenger", "promoted", call("POST", "promote"))
+        case "drop-challenger":
+            _tell("The challenger", "dropped", call("POST", "drop-challenger"))
         case "withdraw":
             _tell("Each of its labels", "withdrawn", call("POST", "mailbox/withdraw"))
         case "erase":
@@ -87,6 +106,21 @@ def execute(arguments: argparse.Namespace) -> int:
             _tell(f"Tenant {name}", _DONE[arguments.action], answer)
             if arguments.action == "resume" and (held := call("GET", "feedback")["held"]):
                 print(f"{held:,} labels are still held; see learn-held and discard-held")
+    return 0
+
+
+def _compare(card: dict[str, Any] | None) -> int:
+    if card is None:
+        raise BillhookError("the tenant has no challenger; start one with `tenant challenge`")
+    rows = [[e["setting"], repr(e["champion"]), repr(e["challenger"])] for e in card["changes"]]
+    if card["margin"] is not None:
+        rows.append(["error", *(f"{card[f'{e}_error']:.2%}" for e in ("champion", "challenger"))])
+    _show("what champion challenger", rows)
+    if card["margin"] is not None:
+        difference, margin = 100 * card["difference"], 100 * card["margin"]
+        print(f"Difference: {difference:+.2f} +/- {margin:.2f} points")
+    note = f" ({card['note']})" if card["note"] else ""
+    print(f"Verdict after {card['scored']:,} records: {card['verdict']}{note}")
     return 0
 
 

@@ -37,6 +37,7 @@ from billhook.core.report.types import Anatomy, MailboxReport, Observer, Refusal
 from billhook.core.settings import ModelSettings, VerdictRule
 from billhook.core.snapshot import Names, Snapshot
 from billhook.core.storage import model_file
+from billhook.core.warm_start import warm_start
 from billhook.errors import BadRecord
 
 _UNOBSERVED = Observer()
@@ -303,7 +304,15 @@ class Classifier(base.Classifier):
     @classmethod
     def from_bytes(cls, blob: bytes) -> Self:
         """Raises `BadModel` for anything but the whole of what `to_bytes` returned."""
-        model, usual = model_file.parse(blob, Model), asdict(ModelSettings())
+        return cls._around(model_file.parse(blob, Model))
+
+    def warm_start(self, settings: ModelSettings) -> Self:
+        """Return a model with other settings, which has learned what this one remembers."""
+        return self._around(warm_start(model_file.parse(self.to_bytes(), Model), settings))
+
+    @classmethod
+    def _around(cls, model: Model) -> Self:
+        usual = asdict(ModelSettings())
         classifier = cls(**{k: v for k, v in asdict(model.settings).items() if v != usual[k]})
         classifier._model = model
         classifier.set_budget(model.rule.max_false_positives, model.rule.good_label)

@@ -78,6 +78,17 @@ class ModelSettings:
         idle = _idle(vars(cls()) | PRESETS[preset] | {"policy": plain.get("policy", cls.policy)})
         return cls(**{name: v for name, v in PRESETS[preset].items() if name not in idle} | plain)
 
+    def but(self, **chosen: Any) -> ModelSettings:
+        """Return these settings with some changed, less any that would then have no effect.
+
+        >>> ModelSettings(specialists=4, router="tree").but(specialists=0) == ModelSettings()
+        True
+        """
+        usual = vars(ModelSettings()) | {"k": _usual_k(self.pool_size)}
+        own = vars(self).items() - usual.items()
+        idle = _idle(vars(self) | chosen)
+        return self.of(**{name: value for name, value in own if name not in idle} | chosen)
+
 
 def field_names(listed: str) -> tuple[str, ...]:
     """Only commas part the names of fields, since a name may hold a space."""

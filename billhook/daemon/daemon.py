@@ -54,7 +54,7 @@ class Daemon:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.metrics = Metrics(self._reports, self._figures)
+        self.metrics = Metrics(self._reports, self._figures, self._challengers)
         self.decoder = Decoder(settings.layout)
         self.stopping = threading.Event()
         self.compiled = threading.Event()
@@ -193,6 +193,11 @@ class Daemon:
         return heapq.nlargest(
             limit, mine, key=lambda each: [each[1].get(name, 0) for name in ranks]
         )
+
+    def _challengers(self) -> list[tuple[str, dict[str, Any]]]:
+        mine = (each for shard in self.shards.replayed() for each in shard.tenants.copy().items())
+        found = [(name, vars(each)) for name, tenant in mine if (each := tenant.scorecard())]
+        return found[: self.settings.metric_tenants]
 
     def _register_gauges(self) -> None:
         def checkpoint_age_s() -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -87,6 +88,12 @@ TENANT_COUNTERS = {
 """Each is the report's field of that name, plus what a tenant carries over from earlier models."""
 
 
+CHALLENGER_GAUGES = {
+    "challenger_scored": ("Records that both the challenger and the champion answered", "scored"),
+    "challenger_error_rate": ("The challenger's error on them", "challenger_error"),
+    "champion_error_rate": ("The champion's error on them", "champion_error"),
+    "challenger_margin": ("Margin of error of the difference between the two", "margin"),
+}
 FEEDBACK_GAUGES = {
     "kept_records": ("Predicted records that wait for a label", "kept"),
     "kept_bytes": ("Disk that the tenant's kept records take", "kept_bytes"),
@@ -109,15 +116,16 @@ class _PruneTimer(Observer):
 
 
 class Metrics(Collector):
-    """At each scrape, `reports` and `figures` give the tenants that get series of their own."""
+    """At each scrape, its arguments give the tenants that get series of their own."""
 
     def __init__(
         self,
         reports: Callable[[], Iterable[tuple[str, Report, Mapping[str, int]]]] = tuple,
         figures: Callable[[], Iterable[tuple[str, Mapping[str, int]]]] = tuple,
+        challengers: Callable[[], Iterable[tuple[str, Mapping[str, Any]]]] = tuple,
     ) -> None:
         self.registry = CollectorRegistry()
-        self._reports, self._figures = reports, figures
+        self._reports, self._figures, self._challengers = reports, figures, challengers
         records = Counter(
             "billhook_records", "Records by outcome", ["outcome"], registry=self.registry
         )
@@ -173,3 +181,10 @@ class Metrics(Collector):
                 for tenant, mine in figures:
                     family.add_metric([tenant], mine.get(key, 0))
                 yield family
+        challengers = list(self._challengers())
+        for name, (text, key) in CHALLENGER_GAUGES.items():
+            gauge = GaugeMetricFamily(f"billhook_{name}", text, labels=["tenant"])
+            for tenant, card in challengers:
+                if card[key] is not None:
+                    gauge.add_metric([tenant], card[key])
+            yield gauge

@@ -74,7 +74,7 @@ def _read_again(daemon: Daemon, letter: Letter) -> Delivery:
 WAIT_S = 5.0
 
 
-def order(daemon: Daemon, kind: str, tenant: str, *details: str) -> dict[str, Any]:
+def order(daemon: Daemon, kind: str, tenant: str, *details: Any) -> dict[str, Any]:
     """Give an order that concerns only the tenant's own shard."""
     entry = entries.control_entry(kind, [tenant, *details] if details else tenant)
     return _order(daemon, tenant, [(daemon.shards.home_of(tenant).index, entry)])

@@ -308,6 +308,16 @@ def load_settings(
     return _assemble({name: _convert(known[name], value) for name, value in chosen.items()})
 
 
+def changed_model(model: ModelSettings, flags: Mapping[str, Any]) -> ModelSettings:
+    """Return `model` with these settings changed. With a `preset`, start from that instead."""
+    known = {each.name: each for each in settings_of(ModelSettings)}
+    known["preset"] = Settings.__dataclass_fields__["preset"]
+    if unknown := flags.keys() - known.keys():
+        raise ConfigError(f"{min(unknown)!r} is not one of the model's settings")
+    chosen = {name: _convert(known[name], value) for name, value in flags.items()}
+    return ModelSettings.of(**chosen) if "preset" in chosen else model.but(**chosen)
+
+
 def _assemble(values: dict[str, Any]) -> Settings:
     def of(section: type) -> dict[str, Any]:
         return {

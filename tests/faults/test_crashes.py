@@ -16,7 +16,7 @@ POINTS = {
     "after-checkpoint": ("connectors.state.checkpoints:CheckpointWriter.commit", "after", 1),
     "before-append": (APPEND, "before", 1),
     "after-append": (APPEND, "after", 1),
-    "during-restore": ("daemon.tenants.loader:Shelf.load", "after", 2),
+    "during-restore": ("daemon.tenants.loader:ModelLoader.load", "after", 2),
 }
 QUICK = {"folder": ("mid-checkpoint", "after-append"), "kafka": ()}
 

@@ -1,6 +1,7 @@
 """Writes docs/reference.md from the settings and the metrics. `make reference` runs it."""
 
 from billhook.daemon.metrics import (
+    CHALLENGER_GAUGES,
     FEEDBACK_COUNTERS,
     FEEDBACK_GAUGES,
     OUTCOMES,
@@ -49,7 +50,7 @@ def metric_row(family):
     labels = {name for sample in family.samples for name in sample.labels} - {"le"}
     if (
         family.name.removeprefix("billhook_")
-        in TENANT_GAUGES | TENANT_COUNTERS | FEEDBACK_GAUGES | FEEDBACK_COUNTERS
+        in TENANT_GAUGES | TENANT_COUNTERS | FEEDBACK_GAUGES | CHALLENGER_GAUGES | FEEDBACK_COUNTERS
     ):
         labels = {"tenant"}
     labels |= set(LABELS.get(family.name, ()))

@@ -15,8 +15,8 @@ LAYERS = {
     "": "cli demo daemon evaluation connectors batch core policies jit "
     "arrays config private errors",
     "jit": "maths blas compile simd numba_internals sources",
-    "core": "warmup group classifier inspection admission model snapshot sharing verdict gdl "
-    "mailboxes ensemble members report features data settings storage",
+    "core": "warmup group classifier inspection admission warm_start model snapshot sharing "
+    "verdict gdl mailboxes ensemble members report features data settings storage",
     "core.members": "registry knn mlp text trees base",
     "connectors": "senders files state kafka formats records connect_values mail json_text "
     "bearer tls worker",

@@ -78,6 +78,8 @@ class Stored(NamedTuple):
     """How its labels and errors have been going, as the daemon notes it."""
     fault: str = ""
     """Why it is in quarantine, if it is."""
+    challenger: Mapping[str, Any] = {}
+    """Its second model, if it has one. The key "blob" says where that is, unless it has failed."""
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> Stored:
@@ -106,7 +108,8 @@ class Checkpoint:
     def blob_names(self) -> set[str]:
         models = {stored.blob for stored in self.tenants.values()}
         versions = {each.blob for stored in self.tenants.values() for each in stored.versions}
-        return {self.head, *self.parts.values(), *models, *versions}
+        challengers = filter(None, (each.challenger.get("blob") for each in self.tenants.values()))
+        return {self.head, *self.parts.values(), *models, *versions, *challengers}
 
 
 def name_of(blob: bytes, prefix: str = "") -> str:

@@ -258,17 +258,16 @@ class Joiner:
             return Outcome.REPEATED
         reporter = (mailbox or kept.mailbox) if origin == REAL else None
         lesson = Lesson(with_features(row, kept.features, reporter))
-        lesson.row = row
+        lesson.row, lesson.served = row, kept.served
         if not self._models.has_room_for(tenant):
             return self._refuse(lesson, self._settings.too_many_tenants)
         lesson.number, replaces = ledger.records.end, earlier.label if earlier else None
         if kept.served or earlier or not is_scored:
-            answer, probabilities = kept.served or (None, {})
+            answer, probabilities, *_ = kept.served or (None, {})
             is_implied = origin == SERVED
             lesson.past = Past(answer, probabilities, replaces, is_scored > is_implied, is_implied)
         if kept.served and earlier and earlier.origin == GIVEN and label is not None:
-            served = _key_of(kept.served[0])
-            lesson.more_wrong = (served == _key_of(earlier.label)) - (served == _key_of(label))
+            lesson.overturns = earlier.label
         self.lessons.append(lesson)
         replaced = earlier.number if earlier else None
         noted = Noted(lesson.number, label, mailbox, row[FIRST_MS] or at_ms, origin, replaced)

@@ -40,7 +40,7 @@ class Kept(NamedTuple):
     """When it took its id over from another record; 0 if it is the first."""
     mailbox: str | None
     served: Any
-    """The label and the probabilities that were answered; None if it was never predicted."""
+    """As a row's `SERVED_AS`; None if it was never predicted."""
     may_imply: bool
     labels: list[Noted]
     """Oldest first, with those that were replaced or rolled back."""

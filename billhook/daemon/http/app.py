@@ -36,6 +36,7 @@ def create_app(daemon: Daemon) -> FastAPI:
     model_routes.add_views(app.router, daemon)
     model_routes.add_transfers(app.router, daemon)
     model_routes.add_controls(app.router, daemon)
+    model_routes.add_challenges(app.router, daemon)
     feedback_routes.add(app.router, daemon)
     _add_letters(app.router, daemon)
     _add_probes(app.router, daemon)

@@ -1,6 +1,7 @@
 """The HTTP routes that show, move and control models."""
 
 import heapq
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from anyio import CapacityLimiter, to_thread
@@ -13,9 +14,12 @@ from billhook.daemon.daemon import Daemon
 from billhook.daemon.http import feedback_routes, schemas
 from billhook.daemon.http.bodies import PRIVATE, body_of, json_response
 from billhook.daemon.log import entries
+from billhook.daemon.settings import changed_model
 from billhook.daemon.shards.standing import refusals_in, standing_of
+from billhook.daemon.tenants.challenger import Challenger
 from billhook.daemon.tenants.tenant import Tenant
 from billhook.daemon.tenants.trends import ONLY_MISTAKES
+from billhook.errors import ConfigError
 
 
 def _find(daemon: Daemon, name: str) -> Tenant:
@@ -41,6 +45,7 @@ def add_views(router: APIRouter, daemon: Daemon) -> None:
             "findings": standing.findings(),
             "refused": refusals_in(home, name),
             "rolled_back_at": tenant.rolled_back_at,
+            "challenger": tenant.scorecard(),
             "error_note": ONLY_MISTAKES if is_unmeasured else None,
             # A lender that was deleted has no say, though its borrower has yet to notice.
             "loans": [loan for loan in report.loans if loan.lender in home.tenants],
@@ -130,3 +135,41 @@ def add_controls(router: APIRouter, daemon: Daemon) -> None:
     def delete(tenant: str = "default") -> Response:
         """Remove a tenant's model, versions, kept records, dead letters and metric series."""
         return json_response(operations.delete(daemon, tenant))
+
+
+def add_challenges(router: APIRouter, daemon: Daemon) -> None:
+    shape: dict[str, Any] = {"response_model": schemas.Controlled}
+
+    def challenger_of(name: str) -> Challenger:
+        if (challenger := _find(daemon, name).challenger) is None:
+            raise HTTPException(404, f"tenant {name!r} has no challenger")
+        return challenger
+
+    @router.post("/v1/challenge", **shape)
+    def challenge(changes: dict[str, Any], tenant: str = "default") -> Response:
+        """Start a second model, with these of the tenant's settings changed."""
+        found = _find(daemon, tenant)
+        if found.fault:
+            raise HTTPException(409, f"tenant {tenant!r} is in quarantine: {found.fault}")
+        if found.challenger and not found.challenger.fault:
+            raise HTTPException(409, f"tenant {tenant!r} has a challenger; promote or drop it")
+        try:
+            new = changed_model(old := found.settings(), changes)
+        except ConfigError as error:
+            raise HTTPException(400, str(error)) from None
+        if new == old:
+            raise HTTPException(400, "name a setting that differs from the tenant's own")
+        return json_response(operations.order(daemon, entries.CHALLENGE, tenant, asdict(new)))
+
+    @router.post("/v1/promote", **shape)
+    def promote(tenant: str = "default") -> Response:
+        """Serve the challenger from now on. The old model stays as a version."""
+        if fault := challenger_of(tenant).fault:
+            raise HTTPException(409, f"the challenger has failed: {fault}")
+        return json_response(operations.order(daemon, entries.PROMOTE, tenant))
+
+    @router.post("/v1/drop-challenger", **shape)
+    def drop_challenger(tenant: str = "default") -> Response:
+        """Throw the challenger away."""
+        challenger_of(tenant)
+        return json_response(operations.order(daemon, entries.DROP_CHALLENGER, tenant))

@@ -10,6 +10,7 @@ from billhook.core.data.labels import Label
 from billhook.core.inspection.explain import Explanation
 from billhook.core.report.types import Report
 from billhook.daemon.feedback.outcomes import Outcome
+from billhook.daemon.tenants.challenger import Scorecard
 
 _RECORD = {
     "type": "object",
@@ -154,6 +155,7 @@ class TenantReport(Report, Feedback):
     last_label_ms: int | None
     rolled_back_at: list[int]
     error_note: str | None
+    challenger: Scorecard | None
 
 
 class VersionSummary(BaseModel):

@@ -13,11 +13,18 @@ from billhook.core.inspection.explain import explain
 from billhook.core.settings import VerdictRule
 from billhook.daemon.log.rows import Place, Row, row_of
 from billhook.daemon.shards.shards import Shards
+from billhook.daemon.tenants.challenger import Rival
 from billhook.daemon.tenants.tenant import NotAtHand, Served
 from billhook.errors import BadRecord, Lost, NewerModel, Unavailable
 
 Answer = dict[str, Any]
 _Pending = tuple[Callable[[int], Answer], int]
+
+
+class _Contested(dict[str, Any]):
+    """An answer, with the challenger's beside it. That one is kept, and never sent."""
+
+    rival: tuple[int, Any, dict[str, float]]
 
 
 class Answers(Mapping[int, Answer]):
@@ -63,7 +70,9 @@ def row_to_keep(record: Record, place: Place, answer: Answer, kind: str) -> Row 
     """Return what the log needs to join a later label to this prediction, if one can come."""
     if record.id is None or not record.features or answer.get("rejected"):
         return None
-    served = answer["label"], answer["probabilities"]
+    served = [answer["label"], answer["probabilities"]]
+    if isinstance(answer, _Contested):
+        served.append(answer.rival)
     return row_of(record._replace(label=None), place, kind, served=served)
 
 
@@ -111,6 +120,29 @@ def _score_all(
         if explain_row:
             return found | {"explanation": explain_row(features[at], places[at])}
         return found
+
+    pending: list[_Pending] = list(zip(repeat(answer), range(len(rows))))
+    return _contested(pending, served.rival, rows, rule) if served.rival else pending
+
+
+def _contested(
+    pending: list[_Pending], rival: Rival, rows: Sequence[Record], rule: VerdictRule
+) -> list[_Pending]:
+    """Have the challenger answer the records that a label can follow. If it cannot, they are left
+    out of the comparison."""
+    named = [at for at, row in enumerate(rows) if row.id is not None]
+    if not named:
+        return pending
+    served, mine = Served(rival.snapshot, rival.number), [rows[at] for at in named]
+    others = Answers(dict(zip(named, _score(lambda: served, mine, rule, False), strict=True)))
+
+    def answer(at: int) -> Answer:
+        make, row = pending[at]
+        if rows[at].id is None or not (other := others[at])["probabilities"]:
+            return make(row)
+        both = _Contested(make(row))
+        both.rival = rival.number, other["label"], other["probabilities"]
+        return both
 
     return list(zip(repeat(answer), range(len(rows))))
 

@@ -41,9 +41,16 @@ WITHDRAW = "withdraw"
 ERASE = "erase"
 """A JSON array of a tenant, a record's id or null, and a mailbox or null. It goes to every
 shard."""
+CHALLENGE = "challenge"
+"""A JSON array of a tenant and all the settings of its challenger."""
+PROMOTE, DROP_CHALLENGER = "promote", "drop-challenger"
+"""A JSON string, the tenant."""
 SWEEP = "sweep"
 """A JSON object with the steps of a sweep, the implied label, and the age at which letters go."""
-CONTROLS = (IMPORT, ROLLBACK, FREEZE, RESUME, DELETE, RELEASE, DISCARD, WITHDRAW, ERASE)
+CONTROLS = (
+    *(IMPORT, ROLLBACK, FREEZE, RESUME, DELETE, RELEASE, DISCARD, WITHDRAW, ERASE),
+    *(CHALLENGE, PROMOTE, DROP_CHALLENGER),
+)
 """An operator waits for the checkpoint after one of these."""
 
 ENTRY_ROWS = 500

@@ -20,7 +20,7 @@ from billhook.connectors.records import JSON_TYPE, Layout, Record, write_record
 from billhook.connectors.state.dead_letters import Letter
 from billhook.connectors.state.log import Entry
 from billhook.core.data.chunk import Past
-from billhook.core.data.labels import Label
+from billhook.core.data.labels import Label, label_key
 
 Row = Sequence[Any]
 """A plain sequence, because there is one for every record. These are its slots."""
@@ -32,7 +32,8 @@ KIND = 10
 ORIGINAL = 11
 """`VERBATIM`, `NO_ORIGINAL`, or what `original` returns."""
 SERVED_AS = 12
-"""For a prediction, the label and the probabilities that were answered."""
+"""For a prediction, the label and the probabilities that were answered. If the tenant had a
+challenger, a third item holds that one's number, label and probabilities."""
 FIRST_MS = 13
 """For a label that waited, was held or was set aside, when it first arrived."""
 
@@ -69,8 +70,18 @@ class Lesson(list[Any]):
     row: Row
     """The row as it came."""
     past: Past | None = None
-    more_wrong = 0
-    """1 if it shows an answer that was scored as right to be wrong, and -1 for the reverse."""
+    served: Sequence[Any] | None = None
+    """The record's `SERVED_AS`."""
+    overturns: Label | None = None
+    """The implied label that the served answer was scored against, if this takes its place."""
+
+    @property
+    def more_wrong(self) -> int:
+        """1 if it shows an answer that was scored as right to be wrong, and -1 for the reverse."""
+        if self.overturns is None or not self.served or self.served[0] is None:
+            return 0
+        served = label_key(self.served[0])
+        return (served == label_key(self.overturns)) - (served == label_key(self[LABEL]))
 
 
 def row_of(

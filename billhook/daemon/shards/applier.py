@@ -53,6 +53,9 @@ class Applier:
             entries.FORGET: self._forget_letters,
             entries.IMPORT: self._import,
             entries.ROLLBACK: self._roll_back,
+            entries.CHALLENGE: self._challenge,
+            entries.PROMOTE: self._promote,
+            entries.DROP_CHALLENGER: self._drop_challenger,
             entries.FREEZE: self._freeze,
             entries.RESUME: self._freeze,
             entries.DELETE: self._delete,
@@ -184,6 +187,23 @@ class Applier:
         lineage = lineage.resumed_at(self._ledgers[name].records.end)
         self._tenants.ensure(name).replace(Classifier.from_bytes(blob), lineage, rollback=rollback)
         self._tenants.make_room(self._new_writer)
+
+    def _challenge(self, logged: Logged) -> None:
+        name, settings = orjson.loads(logged.entry.body)
+        if (tenant := self._tenants.get(name)) and tenant.is_readable():
+            tenant.challenge(settings)
+            self._tenants.make_room(self._new_writer)
+
+    def _promote(self, logged: Logged) -> None:
+        name = orjson.loads(logged.entry.body)
+        if (tenant := self._tenants.get(name)) and tenant.challenger:
+            self._tenants.keep_versions([name], REPLACED, self._new_writer)
+            tenant.promote()
+
+    def _drop_challenger(self, logged: Logged) -> None:
+        tenant = self._tenants.get(orjson.loads(logged.entry.body))
+        if tenant and tenant.challenger and tenant.is_readable():
+            tenant.challenge(None)
 
     def _freeze(self, logged: Logged) -> None:
         if tenant := self._tenants.get(orjson.loads(logged.entry.body)):

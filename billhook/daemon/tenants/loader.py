@@ -23,7 +23,7 @@ class ModelLoader:
     def new(self) -> Classifier:
         return Classifier(**asdict(self._settings))
 
-    def load(self, tenant: str, blob: str) -> Classifier:
+    def load(self, tenant: str, blob: str, is_champion: bool = True) -> Classifier:
         """Raises `Lost` if it is damaged."""
         try:
             model = Classifier.from_bytes(self.read(tenant, blob))
@@ -31,12 +31,12 @@ class ModelLoader:
             raise
         except BadModel:
             raise Lost(f"the stored model of tenant {tenant!r} is damaged", which=blob) from None
-        if model.settings != self._settings and not self._warned:
+        if is_champion and model.settings != self._settings and not self._warned:
             self._warned = True
             kept = asdict(model.settings).items() - asdict(self._settings).items()
             log.warning(
-                "tenant %r keeps the settings that it began with (%s); "
-                "the daemon's apply to new tenants",
+                "tenant %r keeps its own settings (%s); the daemon's apply to new tenants, "
+                "and `billhook tenant challenge` changes a tenant's",
                 tenant,
                 ", ".join(f"{key}={value}" for key, value in sorted(kept)),
             )

@@ -5,8 +5,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from billhook.arrays import Bools
 from billhook.connectors.state.checkpoints import Lineage, Stored, Version
@@ -14,12 +15,15 @@ from billhook.connectors.state.log import now_ms
 from billhook.connectors.worker import explain
 from billhook.core.classifier import Classifier
 from billhook.core.inspection.vitals import Vitals
-from billhook.core.report.types import Anatomy, Refusal, Report
+from billhook.core.report.types import Anatomy, Observer, Refusal, Report
+from billhook.core.settings import ModelSettings
 from billhook.core.snapshot import Snapshot
 from billhook.daemon.context import Context
 from billhook.daemon.events import tell
 from billhook.daemon.log.rows import LABEL, Lesson, Row
 from billhook.daemon.metrics import TENANT_COUNTERS
+from billhook.daemon.tenants.challenger import Challenger, Rival, Scorecard
+from billhook.daemon.tenants.comparison import Comparison
 from billhook.daemon.tenants.loader import ModelLoader
 from billhook.daemon.tenants.teaching import Lenders, teach
 from billhook.daemon.tenants.trends import (
@@ -48,6 +52,7 @@ class NotAtHand(Exception):
 class Served(NamedTuple):
     snapshot: Snapshot
     version: int
+    rival: Rival | None = None
 
 
 class Summary(NamedTuple):
@@ -59,7 +64,7 @@ class Summary(NamedTuple):
 class Tenant:
     """The model stays in storage until it is needed, and goes back when it is idle.
 
-    `version` counts the labels learned and the models put in, so it depends on the log alone.
+    `version` counts the labels learned and the changes of model, so it depends on the log alone.
     """
 
     def __init__(
@@ -82,6 +87,7 @@ class Tenant:
         """With the version that they were taken at, in this process."""
         self.fault = known.fault
         """Why the tenant is in quarantine, where it answers if it can and its labels are held."""
+        self.challenger = Challenger.from_json(known.challenger) if known.challenger else None
         self.used_at = 0.0
         self.served: Served | None = None
         self.fallback: Served | None = None
@@ -109,6 +115,7 @@ class Tenant:
         if old.stored == self.stored and not old.changed:
             self._model, self._lock, self._report = old._model, old._lock, old._report
             self.served, self.fallback = old.served, old.fallback
+            self.challenger = old.challenger
         else:
             self.fallback = old.served or old.fallback
         self.used_at = old.used_at
@@ -120,6 +127,8 @@ class Tenant:
             return False
         if released := not self.changed:
             self._model = self.served = self.fallback = None
+            if self.challenger:
+                self.challenger.model = None
         self._lock.release()
         return released
 
@@ -171,7 +180,9 @@ class Tenant:
 
     def _publish(self, unless_within: int = 1) -> Served:
         if self.served is None or not 0 <= self.version - self.served.version < unless_within:
-            self.served = Served(self._loaded().snapshot(), self.version)
+            snapshot = self._loaded().snapshot()
+            rival = self.challenger.rival(self._loader) if self.challenger else None
+            self.served = Served(snapshot, self.version, rival)
         return self.served
 
     def learn(self, rows: Sequence[Row], lenders: Lenders | None) -> list[Refusal]:
@@ -179,17 +190,32 @@ class Tenant:
             model = self._loaded()
             self._publish(SNAPSHOT_ROWS)
             scored, drifts = model.totals()[0], model.drifts
-            context = self._context
-            refusals = teach(model, rows, context.settings, lenders, context.metrics.observer)
+            comparison = self.challenger.comparison if self.challenger else Comparison()
+            compared = comparison.scored
+            refusals = self._teach(model, rows, lenders, self._context.metrics.observer)
             self.version += len(rows) - len(refusals)
             self.learned = model.learned
             if last := next((row for row in reversed(rows) if type(row) is Lesson), None):
                 self.lineage = self.lineage._replace(end=last.number + 1)
             self._take_stock(model, rows, model.totals()[0] - scored, has_lessons=bool(last))
+            if self.error is None and model.totals()[0] and len(model.classes) > 1:
+                comparison.doubtful += comparison.scored - compared
             for _ in range(model.drifts - drifts):
                 tell("drift", "the error has risen", tenant=self.name, learned=self.learned)
             self._publish(SNAPSHOT_ROWS)
         return refusals
+
+    def _teach(
+        self,
+        model: Classifier,
+        rows: Sequence[Row],
+        lenders: Lenders | None,
+        observer: Observer | None = None,
+    ) -> list[Refusal]:
+        lesson = partial(teach, settings=self._context.settings, lenders=lenders, observer=observer)
+        if self.challenger and self.challenger.load(self._loader):
+            return self.challenger.learn_beside(model, rows, lesson, lenders)
+        return lesson(model, rows)
 
     def _take_stock(
         self, model: Classifier, rows: Sequence[Row], scored: int, has_lessons: bool
@@ -203,16 +229,24 @@ class Tenant:
             self.error = self._error_of(model)
 
     def try_out(self, rows: Sequence[Row], lenders: Lenders | None) -> str:
-        """Return why the model would fail on these rows, or nothing. It is left as it was."""
-        lent = lenders and lenders().copy
+        """Return why the model would fail on these rows, or nothing. It is left as it was.
 
-        def work() -> object:
+        A challenger that would fail on them is stopped.
+        """
+        lent, challenger = lenders and lenders().copy, self.challenger
+
+        def alone() -> object:
             refusals = teach(model, rows, self._context.settings, lent)
             return refusals, model.snapshot(), model.digest()
 
         with self._lock:
             model = self._loaded()
-            return trial(work)
+            if why := trial(alone):
+                return why
+            both = partial(self._teach, model, rows, lent)
+            if challenger and challenger.load(self._loader) and (why := trial(both)):
+                challenger.fail(why)
+        return ""
 
     def _error_of(self, model: Classifier) -> float | None:
         mistakes = model.recent_mistakes()
@@ -226,9 +260,14 @@ class Tenant:
             return self._loaded().lend()
 
     def replace(self, model: Classifier, lineage: Lineage, *, rollback: bool) -> None:
+        """Put in another model. A challenger starts again from it, or it would keep the labels
+        that a rollback is meant to undo."""
         before = self._counts() if self.version else {}
+        challenger = self._challenger_of(
+            model, self.challenger.settings if self.challenger else None
+        )
         with self._lock:
-            now = model.report()
+            now, self.challenger = model.report(), challenger
             self.carried = {name: total - getattr(now, name) for name, total in before.items()}
             self.fault, self._report = "", None
             self.learned, self.lineage = self._hold(model).learned, lineage
@@ -238,6 +277,38 @@ class Tenant:
             if rollback:
                 self.rolled_back_at = (*self.rolled_back_at, self.learned)[-ROLLBACKS_LISTED:]
             self._publish()
+
+    def challenge(self, settings: dict[str, Any] | None) -> None:
+        """Start a challenger with these settings in place of any other; with None, just drop it."""
+        with self._lock:
+            model = self._loaded()
+            self._publish()
+        challenger = self._challenger_of(model, settings)  # It is slow, so readers do not wait.
+        with self._lock:
+            self.challenger, self.version = challenger, self.version + 1
+            self._hold(model)
+            self._publish()
+
+    def _challenger_of(
+        self, model: Classifier, settings: dict[str, Any] | None
+    ) -> Challenger | None:
+        return Challenger.start(self.name, self.version + 1, model, settings) if settings else None
+
+    def promote(self) -> None:
+        """Put the challenger in the champion's place, unless it has failed."""
+        with self._lock:
+            if not (self.challenger and (model := self.challenger.load(self._loader))):
+                return
+            self.challenger = None
+        self.replace(model, self.lineage, rollback=False)
+
+    def scorecard(self) -> Scorecard | None:
+        challenger = self.challenger
+        return challenger.scorecard() if challenger else None
+
+    def settings(self) -> ModelSettings:
+        with self._lock:
+            return self._loaded().settings
 
     def _counts(self) -> dict[str, int]:
         """Return what the metrics last could have said. Less is known of a damaged model."""
@@ -328,13 +399,15 @@ class Tenant:
 
     def store(self, put: Callable[[bytes], str]) -> Stored:
         """Hand the model to `put` if it has changed. Only the learner may call this."""
-        stored = self.stored
+        stored, challenger = self.stored, self.challenger
         if stored is None or self.changed:
             with self._lock, self._blamed():  # Another trainer may be at work on this tenant.
                 model, summary = self._loaded(), self._summarise()
                 blob, totals, mistakes = model.to_bytes(), model.totals(), model.recent_mistakes()
                 facts = self.error, self.lineage
                 self._take_vitals(model)
+                if challenger:
+                    challenger.store(put)
             latest = Version(summary.version, summary.learned, now_ms(), put(blob), *facts)
             versions = self._with_reasons((*self.versions, latest), totals, mistakes)
             stored = Stored(latest.blob, *summary, thin(versions, self._rise.calm_version))
@@ -349,6 +422,7 @@ class Tenant:
         return stored._replace(
             versions=(*earlier, latest._replace(lineage=self.lineage)),
             fault=self.fault,
+            challenger=asdict(challenger) if challenger else {},
             frozen=self.frozen,
             rolled_back_at=self.rolled_back_at,
             trends={name: vars(each).copy() for name, each in trends.items()}

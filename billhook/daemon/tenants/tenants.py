@@ -59,16 +59,21 @@ class Tenants(dict[str, Tenant]):
         if (tenant := self.get(name)) is None:
             return None
         served = tenant.serve(fetch)
-        if served.snapshot.loans is None or not group_of(name):
+        if not group_of(name):
             return served
-        found = filter(None, map(self.get, served.snapshot.wanted_lenders()))
+        joined, rival = partial(self._borrowing, name, fetch), served.rival
+        rival = rival and rival._replace(snapshot=joined(rival.snapshot))
+        return Served(joined(served.snapshot), served.version, rival)
+
+    def _borrowing(self, name: str, fetch: bool, snapshot: Snapshot) -> Snapshot:
+        found = filter(None, map(self.get, snapshot.wanted_lenders()))
         # An imported model may name lenders in another group.
         related = (each for each in found if owner_of(each.name) == owner_of(name))
         lenders = {}
         for each in related:
             with suppress(Lost):
                 lenders[each.name] = each.serve(fetch).snapshot
-        return served._replace(snapshot=served.snapshot.borrowing(lenders))
+        return snapshot.borrowing(lenders) if snapshot.loans else snapshot
 
     def train(self, rows: Sequence[Row], new_writer: NewWriter) -> list[Unlearned]:
         """Learn one owner's rows in their order. Other threads may do the same for other owners."""
