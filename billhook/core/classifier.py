@@ -1,7 +1,6 @@
 """The model's public face: a River classifier."""
 
 import os
-import reprlib
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -30,10 +29,19 @@ from billhook.core.features.frames import (
 )
 from billhook.core.inspection.describe import describe, dissect
 from billhook.core.inspection.explain import Explanation, explain
+from billhook.core.inspection.fields import FieldInspector
 from billhook.core.inspection.vitals import Vitals, take_vitals
 from billhook.core.model import Model
 from billhook.core.report.history import SCORED, WRONG
-from billhook.core.report.types import Anatomy, MailboxReport, Observer, Refusal, Report
+from billhook.core.report.names import MAX_NAMES, FieldNames
+from billhook.core.report.types import (
+    Anatomy,
+    FieldReport,
+    MailboxReport,
+    Observer,
+    Refusal,
+    Report,
+)
 from billhook.core.settings import ModelSettings, VerdictRule
 from billhook.core.snapshot import Names, Snapshot
 from billhook.core.storage import model_file
@@ -41,8 +49,6 @@ from billhook.core.warm_start import warm_start
 from billhook.errors import BadRecord
 
 _UNOBSERVED = Observer()
-_PATIENCE_ROWS = 100
-"""Until this many labels, a budget's good label may simply not have come yet."""
 
 
 def _checked(mailboxes: Sequence[Any], n_rows: int) -> list[str | None]:
@@ -97,17 +103,9 @@ class Classifier(base.Classifier):
 
     def _rule(self) -> VerdictRule:
         """Return the rule to answer by, with a warning if its budget has no class to protect."""
-        model, rule = self._model, self._model.rule
-        if (
-            rule.max_false_positives
-            and model.learned >= _PATIENCE_ROWS
-            and model.classes.number_of(rule.good_label) < 0
-        ):
-            warnings.warn(
-                f"max_false_positives has no effect: good_label={self.good_label!r} is not among "
-                f"the labels learned, {reprlib.repr(self.classes)}; change it with set_budget",
-                stacklevel=3,
-            )
+        rule = self._model.rule
+        if rule.max_false_positives and (problem := self._model.budget_problem(rule)):
+            warnings.warn(f"{problem}; change it with set_budget", stacklevel=3)
         return rule
 
     @property
@@ -150,6 +148,8 @@ class Classifier(base.Classifier):
         for piece in frame_pieces(
             X, self._model.roles, as_records=bool(self.settings.specialist_field)
         ):
+            if isinstance(piece, Batch) and not first:
+                self._model.names.add(map(str, X.columns.tolist()[:MAX_NAMES]))
             stop = first + len(piece)
             refused = self._learn(piece, labels[first:stop], weights and weights[first:stop])
             refusals += [Refusal(first + place, reason) for place, reason in refused]
@@ -204,11 +204,14 @@ class Classifier(base.Classifier):
         observer: Observer | None = None,
         mailboxes: Names = None,
     ) -> list[Refusal]:
-        if not (isinstance(features, Batch) or self._model.settings.specialist_field):
-            features = self._cache.take(features) or features
-        chunk, kept, refusals = admit(self._model, features, labels, weights, pasts)
+        model, read = self._model, features
+        if not (isinstance(features, Batch) or model.settings.specialist_field):
+            read = self._cache.take(features) or features
+        chunk, kept, refusals = admit(model, read, labels, weights, pasts)
+        if not isinstance(features, Batch):
+            model.names.glean(features, kept, model.learned, model.text_detector.is_text)
         names = mailboxes and [mailboxes[place] for place in kept]
-        self._model.learn(chunk, names, observer or _UNOBSERVED, bool(pasts))
+        model.learn(chunk, names, observer or _UNOBSERVED, bool(pasts))
         return refusals
 
     def probabilities(self, features: Sequence[Features], mailboxes: Names = None) -> Doubles:
@@ -272,6 +275,14 @@ class Classifier(base.Classifier):
     def vitals(self, rule: VerdictRule) -> Vitals:
         return take_vitals(self._model, rule)
 
+    def fields(self) -> FieldReport:
+        """Tell how each field was read, how much it matters, and whether it has drifted."""
+        return self.field_inspector().report()
+
+    def field_inspector(self) -> FieldInspector:
+        """Return an object whose `report()` gives `fields()` as of now, on any thread."""
+        return FieldInspector(self._model, self.snapshot())
+
     def mailbox(self, name: str) -> MailboxReport | None:
         """Return a mailbox's counts, or None if the model holds no report from it."""
         return self._model.mailboxes.report_on(name)
@@ -296,7 +307,7 @@ class Classifier(base.Classifier):
 
     def digest(self) -> str:
         """Return a hash of all that has been learned. It is equal for equal models."""
-        return model_file.digest(self._model.canonical())
+        return model_file.digest(replace(self._model.canonical(), names=FieldNames()))
 
     def to_bytes(self) -> bytes:
         return model_file.dump(self._model.canonical())

@@ -4,6 +4,7 @@ The pools change only when a chunk closes, and chunks are cut by count, so batch
 the model. Answers come from a copy of the voters that also follows the unfinished chunk.
 """
 
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -33,6 +34,9 @@ from billhook.core.gdl.mixture import Mixture
 from billhook.core.gdl.predictor import Predictor
 from billhook.core.mailboxes.mailboxes import Mailboxes
 from billhook.core.report.history import History
+from billhook.core.report.names import AskedFields, FieldNames
+from billhook.core.report.ranking import RankedAnswers
+from billhook.core.report.samples import Sample, Samples
 from billhook.core.report.types import Observer
 from billhook.core.settings import ModelSettings, VerdictRule, field_names
 from billhook.core.sharing import Loans
@@ -48,6 +52,8 @@ _KNOWN_ROWS = 20
 """A class's answers count toward a budget once it has had this many rows."""
 _SAMPLE_ROWS = 100
 """Whether a class's answers are a fair sample goes by at least this many of the latest labels."""
+_PATIENCE_ROWS = 100
+"""Until this many labels, a budget's good label may simply not have come yet."""
 IMPLIED_PER_LABEL, IMPLIED_AHEAD = 20, 1_000
 """Each true label allows this many implied ones, and so many may be saved up. When true labels
 stop, the model therefore stops learning its own answers."""
@@ -85,6 +91,9 @@ class Model:
     """Fields that a frame has declared to be categories, beside those in the settings."""
     reads_amounts: bool = True
     """False for a model of format 1, which learned "$5" and "0,5" as categories."""
+    ranked: RankedAnswers = field(default_factory=RankedAnswers)
+    samples: Samples = field(default_factory=Samples)
+    names: FieldNames = field(default_factory=FieldNames)
 
     @classmethod
     def new(cls, settings: ModelSettings) -> Model:
@@ -96,7 +105,7 @@ class Model:
         self._settled: Predictor | None = None
         self._followed = 0
         self.lenders: Callable[[], Mapping[str, Snapshot]] | None = None
-        self.roles = self._roles()
+        self.roles, self.asked = self._roles(), AskedFields()
 
     def _roles(self) -> Roles:
         categories = *field_names(self.settings.categories), *self.categories
@@ -204,6 +213,7 @@ class Model:
                 self._abstention(),
                 self.mailboxes,
                 self.roles,
+                self.asked,
             )
         if self._followed < len(self.unfinished) and (predictor := self._live.predictor):
             if not self._followed:
@@ -222,10 +232,23 @@ class Model:
 
     def canonical(self) -> Model:
         """Return the same model with no trace of how its unfinished chunk was batched."""
+        for piece in self.samples.pieces():
+            piece.put_in_order()
         if not self.unfinished:
             return self
         chunk = Chunk.join(self.unfinished)
         return replace(self, unfinished=[replace(chunk, batch=chunk.batch.in_key_order())])
+
+    def budget_problem(self, rule: VerdictRule) -> str:
+        """Say why the rule's budget has no effect; "" if it has one, or may yet have."""
+        if not rule.max_false_positives or self.learned < _PATIENCE_ROWS:
+            return ""
+        if self.classes.number_of(rule.good_label) >= 0:
+            return ""
+        return (
+            f"max_false_positives has no effect: good_label={rule.good_label!r} is not among "
+            f"the labels learned, {reprlib.repr(tuple(self.classes.labels))}"
+        )
 
     def next_cut(self) -> int:
         """Return how many rows will have been closed when the unfinished chunk is full."""
@@ -267,8 +290,10 @@ class Model:
             self._keep_score(chunk, y, p, pool_answers)
         if (revised := self.mixture.calibration()) is not calibration:
             self.answers = self.answers.recalibrated(calibration, revised, self.closed_classes)
+        self.samples.add(Sample(chunk.batch, y, self.closed_rows), self.history.seen)
         if drifted:
             self.history.add_drift(self.closed_rows)
+            self.samples.note_drift()
 
     def _within_allowance(self, chunk: Chunk) -> Chunk:
         """Leave out the implied labels that true ones have not allowed."""
@@ -319,6 +344,8 @@ class Model:
             new = chunk.column(IS_SCORED) > 0
             y, answers, pool_answers, facts = y[new], answers[new], pool_answers[new], facts[new]
         self.history.add(y, answers, pool_answers, p.shape[1], self.closed_rows)
+        if p.shape[1] == 2 and self.is_sample:
+            self.ranked.add(y == 1, facts[:, 1])
         # Answers from before a class was known would hold the budget's cut-off at zero for long.
         known = (self.history.seen > len(chunk) + _KNOWN_ROWS)[y]
         latest = self.history.last(max(len(y), _SAMPLE_ROWS))
@@ -333,6 +360,8 @@ class Model:
         self.schema.clocks.check()
         self.selector.check(n_classes)
         self.history.check()
+        self.ranked.check()
+        self.samples.check(n_classes)
         self.answers.check()
         self.mailboxes.check(n_classes)
         self.mixture.check(n_columns, n_classes)

@@ -16,6 +16,7 @@ from billhook.core.features.keys import Roles
 from billhook.core.features.schema import Schema
 from billhook.core.gdl.predictor import Predictor
 from billhook.core.mailboxes.mailboxes import Mailboxes
+from billhook.core.report.names import AskedFields
 from billhook.core.settings import VerdictRule
 from billhook.core.sharing import OFFERS, Loans
 from billhook.core.verdict.cutoff import cutoff, good_labels
@@ -53,6 +54,8 @@ class Snapshot:
     """Why the model cannot name a label yet by any rule; empty if it can."""
     mailboxes: Mailboxes
     roles: Roles
+    asked: AskedFields | None
+    """Hears of the records that it answers, for the report on the fields."""
     lenders: Mapping[str, Snapshot] = field(default_factory=dict)
     rulings: dict[VerdictRule, _Ruling] = field(default_factory=dict)
     """A cache. Whoever changes the predictor must clear it."""
@@ -95,6 +98,8 @@ class Snapshot:
         is_plain = rule.threshold == 0.5 and not (rule.max_false_positives or rule.min_good_labels)
         if self.predictor is None or self.abstention or self.lenders or mailboxes or not is_plain:
             return self.decide(self.answer(batch, mailboxes), rule)
+        if self.asked:
+            self.asked.note(batch)
         return self.predictor.likeliest(self.schema.lay_out(batch))
 
     def decide(self, p: Doubles, rule: VerdictRule) -> Ints:
@@ -142,6 +147,8 @@ class Snapshot:
         """Return `probabilities` of records that have been read."""
         if self.predictor is None:
             return np.zeros((len(batch), 0))
+        if self.asked:
+            self.asked.note(batch)
         own = p = self.predictor.probabilities(self.schema.lay_out(batch))
         for name, weights in self.loans.by_lender().items() if self.loans else ():
             if name in self.lenders and weights.any():

@@ -57,6 +57,8 @@ GAUGES = {
 _Read = Callable[[Report], float | None]
 TENANT_GAUGES: dict[str, tuple[str, _Read]] = {
     "error_rate": ("Recent test-then-train error", lambda report: report.error),
+    "auc": ("AUC of the last 10,000 scored answers, with two classes", lambda report: report.auc),
+    "pr_auc": ("Average precision of the same answers", lambda report: report.pr_auc),
     "pool_members": ("Members in the pool", lambda report: len(report.members)),
     "voters": (
         "Members that vote",

@@ -62,9 +62,9 @@ def frame_batches(frame: pd.DataFrame, roles: Roles, read: Reader) -> Iterator[B
 def numbered_categories(frame: pd.DataFrame) -> list[str]:
     """Return the categorical columns whose values would otherwise be read as numbers."""
     return [
-        str(name)
-        for name, dtype in zip(frame.columns, frame.dtypes.tolist(), strict=True)
-        if isinstance(dtype, pd.CategoricalDtype)
+        str(frame.columns[place])
+        for place, dtype in enumerate(frame.dtypes.tolist())
+        if type(dtype) is pd.CategoricalDtype
         and not dtype.ordered
         and len(encode([{"": value} for value in dtype.categories[:PIECE_ROWS]]).numbers)
     ]

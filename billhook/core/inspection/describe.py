@@ -37,6 +37,8 @@ def describe(model: Model, rule: VerdictRule) -> Report:
         Specialist(len(e.window), e.detector.recent_error(), e.learned) for e in ensembles
     ]
     live = model.live()
+    ranking = model.ranked.ranking(live.place_of(rule.good_label))
+    is_ranked = ranking.has_both and len(model.classes) == 2 and model.is_sample
     return Report(
         learned=model.learned,
         scored=int(history.totals[SCORED]),
@@ -44,6 +46,8 @@ def describe(model: Model, rule: VerdictRule) -> Report:
         error=history.recent_error(),
         last_label_error=history.recent_error(LAST_LABEL),
         whole_pool_error=history.recent_error(WHOLE_POOL),
+        auc=ranking.auc() if is_ranked else None,
+        pr_auc=ranking.pr_auc() if is_ranked else None,
         history=history.points(),
         classes=tuple(_classes(model)),
         budget=describe_budget(model, rule) if rule.max_false_positives else None,
@@ -74,7 +78,8 @@ def describe_budget(model: Model, rule: VerdictRule) -> BudgetReport:
         good, share, model.closed_rows, cutoff if by_margins else None
     )
     is_known = rate is not None and _is_sampled(model, good)
-    return BudgetReport(rule.good_label, share, cutoff, rate if is_known else None, n_good)
+    rate, problem = rate if is_known else None, model.budget_problem(rule)
+    return BudgetReport(rule.good_label, share, cutoff, rate, n_good, problem)
 
 
 def _is_sampled(model: Model, label: int) -> bool:

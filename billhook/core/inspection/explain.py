@@ -1,7 +1,7 @@
 """Why a record got its answer: take parts of it away, and see how far the answer moves."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -45,6 +45,7 @@ class Explanation:
 
 def explain(snapshot: Snapshot, record: Features, place: int) -> Explanation:
     """Explain the probability of the class at `place` in `snapshot.classes`."""
+    snapshot = replace(snapshot, asked=None)  # Its trials lack fields on purpose.
     if snapshot.predictor is None or snapshot.abstention:
         return Explanation((), (), ())
     rows = snapshot.schema.lay_out(encode([record], snapshot.roles))

@@ -21,6 +21,7 @@ class Vitals(NamedTuple):
     so common."""
     budget_used: float | None = None
     """The rate of false positives over its budget."""
+    budget_problem: str = ""
 
 
 USUALLY_ALONE = 0.95
@@ -42,4 +43,5 @@ def take_vitals(model: Model, rule: VerdictRule) -> Vitals:
         withheld=model.live().withheld(rule),
         one_sided=bool(is_alone or not model.is_sample),
         budget_used=None if rate is None else rate / rule.max_false_positives,
+        budget_problem=model.budget_problem(rule),
     )

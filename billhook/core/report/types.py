@@ -69,6 +69,8 @@ class BudgetReport:
     the latest labels are not a fair sample, as when only mistakes are reported."""
     good_labels: int
     """Good records among the last 10,000 labels."""
+    problem: str = ""
+    """Why the budget has no effect; empty if it has one."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,10 @@ class Report:
     """The same, for repeating the last label."""
     whole_pool_error: float | None
     """The same, for an even vote of the unpruned pool."""
+    auc: float | None
+    """Over the last 10,000 scored records; None unless there are two classes, fairly sampled."""
+    pr_auc: float | None
+    """The average precision for the class that is not the good one, or else for the rarer."""
     history: tuple[Point, ...]
     """The whole stream in a bounded number of points."""
     classes: tuple[ClassScore, ...]
@@ -127,6 +133,72 @@ class Report:
     n_mailboxes: int
     mailboxes: tuple[MailboxReport, ...]
     """The few whose reports disagreed most often."""
+
+
+@dataclass(frozen=True)
+class FieldSummary:
+    """A figure is None if the field is ignored, or if too few records bear on it."""
+
+    name: str
+    read_as: str
+    """One of "number", "code", "category", "tags", "text", "timestamp", "missing" and "ignored"."""
+    missing: float | None = None
+    """Its share of the latest labelled records."""
+    missing_when_asked: float | None = None
+    """The same, of the latest records that this process has predicted."""
+    importance: float | None = None
+    """How far answers move when the field is shuffled, as a share of the total for all fields."""
+    auc_alone: float | None = None
+    shift: float | None = None
+    """From 0 to 1: the total variation distance between its latest values and earlier ones."""
+    drifted: bool = False
+
+
+@dataclass(frozen=True)
+class FieldWarning:
+    kind: str
+    """One of "leak", "missing" and "unknown"."""
+    field: str
+    message: str
+
+
+@dataclass(frozen=True)
+class MovedField:
+    name: str
+    what: str
+    """Either its "values" moved, or only their "relation" to the label."""
+    shift: float
+
+
+@dataclass(frozen=True)
+class MovedWord:
+    word: str
+    before: float
+    """The share of records that had it."""
+    after: float
+
+
+@dataclass(frozen=True)
+class DriftReport:
+    """What moved at the latest drift, most first."""
+
+    learned: int
+    fields: tuple[MovedField, ...]
+    words: tuple[MovedWord, ...]
+    """Spellings are not stored, so after a restart a word is named only once it has come again."""
+
+
+@dataclass(frozen=True)
+class FieldReport:
+    learned: int
+    sampled: int
+    """How many of the latest labelled records it rests on."""
+    asked: int
+    """How many of the latest predicted records it rests on."""
+    fields: tuple[FieldSummary, ...]
+    """The most important first."""
+    warnings: tuple[FieldWarning, ...]
+    drift: DriftReport | None
 
 
 class Phase(NamedTuple):

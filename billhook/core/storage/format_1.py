@@ -68,6 +68,8 @@ def upgrade(tree: Node) -> Node:
         _reset_idle_settings(part["settings"])
         part["settings"] |= {"ignore": "", "categories": ""}
     model |= {"categories": [], "reads_amounts": False}
+    model |= {"ranked": _blank("ranked-answers"), "samples": _blank("samples")}
+    model["names"] = _blank("field-names")
     model["schema"]["clocks"] = _blank("clocks")
     model["rule"] = model["budget"] | {"threshold": 0.5, "min_good_labels": 0}
     is_text = _is_text(model)

@@ -8,7 +8,7 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from billhook.connectors.state.log import now_ms
-from billhook.core.report.types import Anatomy
+from billhook.core.report.types import Anatomy, FieldReport
 from billhook.daemon import operations
 from billhook.daemon.daemon import Daemon
 from billhook.daemon.http import feedback_routes, schemas
@@ -79,6 +79,11 @@ def add_views(router: APIRouter, daemon: Daemon) -> None:
     def anatomy(tenant: str = "default") -> Response:
         """Give the lives, prunes and shared errors of each ensemble's members."""
         return json_response(_find(daemon, tenant).anatomy())
+
+    @router.get("/v1/fields", response_model=FieldReport)
+    def fields(tenant: str = "default") -> Response:
+        """Tell how each field is read, how much it matters, and what moved at the latest drift."""
+        return json_response(_find(daemon, tenant).fields())
 
     @router.get("/v1/versions", response_model=list[schemas.VersionSummary])
     def list_versions(tenant: str = "default") -> Response:

@@ -122,6 +122,14 @@ CHECKS = (
         "Check that the labels belong to their records, and that the fields can predict them.",
     ),
     Check(
+        "no_good_class",
+        WARNING,
+        "Budget has no effect",
+        lambda s: s.vitals.budget_problem,
+        "the setting {s.vitals.budget_problem}.",
+        "Set --good-label to the class whose records must not be flagged.",
+    ),
+    Check(
         "over_budget",
         WARNING,
         "Over its budget",

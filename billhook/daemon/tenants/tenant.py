@@ -15,7 +15,7 @@ from billhook.connectors.state.log import now_ms
 from billhook.connectors.worker import explain
 from billhook.core.classifier import Classifier
 from billhook.core.inspection.vitals import Vitals
-from billhook.core.report.types import Anatomy, Observer, Refusal, Report
+from billhook.core.report.types import Anatomy, FieldReport, Observer, Refusal, Report
 from billhook.core.settings import ModelSettings
 from billhook.core.snapshot import Snapshot
 from billhook.daemon.context import Context
@@ -390,10 +390,16 @@ class Tenant:
         self._vitals = self.version, model.vitals(self._context.settings.verdicts)
 
     def anatomy(self) -> tuple[Anatomy, ...]:
+        return self._inspect(Classifier.anatomy)
+
+    def fields(self) -> FieldReport:
+        return self._inspect(Classifier.field_inspector).report()
+
+    def _inspect[T](self, look: Callable[[Classifier], T]) -> T:
         if not self._lock.acquire(timeout=REPORT_WAIT_S):
             raise Unavailable("the learner is busy with this tenant")
         try:
-            return self._loaded().anatomy()
+            return look(self._loaded())
         finally:
             self._lock.release()
 
@@ -452,6 +458,5 @@ class Tenant:
 
 def _without_rates(report: Report) -> Report:
     classes = tuple(replace(each, precision=None, recall=None) for each in report.classes)
-    return replace(
-        report, error=None, last_label_error=None, whole_pool_error=None, classes=classes
-    )
+    errors = replace(report, error=None, last_label_error=None, whole_pool_error=None)
+    return replace(errors, auc=None, pr_auc=None, classes=classes)
