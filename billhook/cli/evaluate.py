@@ -1,6 +1,7 @@
 """`billhook evaluate`: test-then-train on a file, alone or beside peers."""
 
 import argparse
+from dataclasses import fields
 
 from billhook.cli.flags import MODEL_FLAGS, add_config_flag, add_flags
 from billhook.cli.reading import (
@@ -8,6 +9,7 @@ from billhook.cli.reading import (
     add_file_arguments,
     at_least,
 )
+from billhook.core.settings import VerdictRule
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="records that pass before a label is learned (default: 0)",
     )
-    add("--compare", action="store_true", help="add River's models and two naive rules")
+    add("--compare", action="store_true", help="add River's models, LightGBM and naive rules")
+    add("--scores", metavar="FILE", help="write each record's answer and probabilities as CSV")
     add("--json", action="store_true", help="print one JSON object")
     add(
         "--chart",
@@ -37,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_flag(parser)
     add_file_arguments(parser)
     add_flags(parser, "model", MODEL_FLAGS)
+    add_flags(parser, "verdicts", fields(VerdictRule))
 
 
 def execute(arguments: argparse.Namespace) -> int:

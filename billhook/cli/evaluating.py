@@ -2,11 +2,15 @@
 
 import argparse
 import json
+import os
+import reprlib
 import resource
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from contextlib import nullcontext
+from dataclasses import asdict, replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,15 +24,18 @@ from billhook.cli.reading import (
     reading,
     say,
 )
+from billhook.core.settings import ModelSettings, field_names
 from billhook.core.warmup import compile_kernels
 from billhook.daemon.settings import Settings
 from billhook.errors import BadRecord, BillhookError, ConfigError
 from billhook.evaluation import peers
+from billhook.evaluation.answer_file import answer_file
 from billhook.evaluation.blocks import Block
+from billhook.evaluation.boosted import LightGbm
 from billhook.evaluation.model import MeasuredModel
 from billhook.evaluation.protocol import WARM_UP, Learner, Run, measure
 from billhook.evaluation.reading import read_blocks
-from billhook.evaluation.summary import as_text, figures
+from billhook.evaluation.summary import as_text, figures, good_class
 
 
 def evaluate(arguments: argparse.Namespace) -> int:
@@ -36,14 +43,17 @@ def evaluate(arguments: argparse.Namespace) -> int:
     paths = map(Path, input_paths(arguments))
     if arguments.compare and any(p.exists() and not (p.is_file() or p.is_dir()) for p in paths):
         raise ConfigError("--compare reads the file once for each model, so it cannot read a pipe")
+    _check_scores_path(arguments)
     trial = _Trial(arguments, settings)
     runs = {"billhook": trial.run_model()}
     result = _result(runs["billhook"], trial.rejections, arguments, settings)
     if arguments.compare:
-        rivals = _rivals(trial.sample, len(result["classes"]), settings.model.seed)
+        rivals = _rivals(trial.sample, len(result["classes"]), settings.model)
         runs |= {name: trial.run_peer(name, new) for name, new in rivals.items()}
-        result["compare"] = {name: figures(runs[name]) for name in rivals}
+        result["compare"] = {name: figures(runs[name], settings.verdicts) for name in rivals}
     result["chart"] = chart and _write_chart(chart, input_name(arguments), runs, result["drifts"])
+    for warning in result["warnings"] if arguments.json else ():
+        say(warning)
     text = json.dumps(result) if arguments.json else as_text(result)
     encoding = sys.stdout.encoding or "utf-8"  # A label may not fit the terminal's.
     print(text.encode(encoding, "backslashreplace").decode(encoding))
@@ -59,9 +69,19 @@ class _Trial:
         self.sample = Block([], [])
 
     def run_model(self) -> Run:
+        arguments, rule = self._arguments, self._settings.verdicts
+        # Labels are never withheld here, since no answer would count as wrong.
+        chosen = (
+            replace(rule, min_good_labels=0) if rule.max_false_positives or rule.threshold else None
+        )
+        new = partial(MeasuredModel, self._settings.model, chosen)
+        first = WARM_UP + arguments.delay
         try:
-            new = partial(MeasuredModel, self._settings.model)
-            run = self._run("billhook", new, self.rejections, on_learned=MeasuredModel.mark)
+            with (
+                answer_file(arguments.scores, first) if arguments.scores else nullcontext() as file
+            ):
+                listeners = {"on_learned": MeasuredModel.mark, "on_answered": file and file.add}
+                run = self._run(new, self._blocks("billhook", self.rejections), **listeners)
         except BadRecord as error:
             raise BadRecord(f"the label field {self._settings.layout.label!r}: {error}") from None
         if not run.scores.scored:
@@ -72,20 +92,22 @@ class _Trial:
         return run
 
     def run_peer(self, name: str, new: Callable[[], Learner]) -> Run:
-        return self._run(name, new, Rejections(input_name(self._arguments), quiet=True))
+        blocks = self._blocks(name, Rejections(input_name(self._arguments), quiet=True))
+        if ignored := field_names(self._settings.model.ignore):
+            blocks = (block.without(ignored) for block in blocks)
+        return self._run(new, blocks)
 
-    def _run(
-        self, name: str, new: Callable[[], Learner], rejections: Rejections, **more: Any
-    ) -> Run:
-        protocol = {"batch": self._arguments.batch, "delay": self._arguments.delay}
-        return measure(new, self._blocks(name, rejections), **protocol, **more)
+    def _run(self, new: Callable[[], Learner], blocks: Iterator[Block], **more: Any) -> Run:
+        return measure(
+            new, blocks, batch=self._arguments.batch, delay=self._arguments.delay, **more
+        )
 
     def _blocks(self, name: str, rejections: Rejections) -> Iterator[Block]:
         seed = self._settings.model.seed if self._arguments.shuffle else None
         with reading(self._arguments, self._settings.layout, rejections, name) as (source, advance):
             for block in read_blocks(source, seed):
                 if not self.sample:  # Only now, so that a bad file is refused at once.
-                    self.sample = block[:1000]
+                    self.sample = block[:1000].without(field_names(self._settings.model.ignore))
                     _load_kernels()
                 yield block
                 advance(len(block))
@@ -97,10 +119,14 @@ def _load_kernels() -> None:
         compile_kernels()
 
 
-def _rivals(sample: Block, n_classes: int, seed: int) -> dict[str, Callable[[], Learner]]:
+def _rivals(
+    sample: Block, n_classes: int, model: ModelSettings
+) -> dict[str, Callable[[], Learner]]:
     rivals: dict[str, Callable[[], Learner]] = {}
     if not peers.is_text(sample):
-        rivals["river-forest"] = partial(peers.river_forest, 10, seed, sample)
+        rivals["river-forest"] = partial(peers.river_forest, 10, model.seed, sample)
+        if find_spec("lightgbm"):
+            rivals["lightgbm"] = partial(LightGbm, field_names(model.categories), model.seed)
     else:
         rivals["river-bayes"] = peers.river_bayes
         if n_classes <= 2:
@@ -113,6 +139,16 @@ def _result(
 ) -> dict[str, Any]:
     models = cast(list[MeasuredModel], list(run.learners.values()))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    largest = max((model.classifier for model in models), key=lambda each: each.learned)
+    fields, rule = largest.fields(), settings.verdicts
+    warnings = [each.message for each in fields.warnings]
+    if (rule.max_false_positives or rule.threshold) and run.scores.number_of(
+        rule.good_label
+    ) is None:
+        warnings.append(
+            f"the budget or threshold had no effect: --good-label {rule.good_label!r} is not among "
+            f"the labels, {reprlib.repr(run.scores.labels)}"
+        )
     return {
         "records": run.records,
         "scored": run.scores.scored,
@@ -121,12 +157,26 @@ def _result(
         "tenants": len(models),
         "batch": arguments.batch,
         "delay": arguments.delay,
-        **figures(run),
+        **figures(run, rule),
+        "good_label": good_class(run.scores, rule),
+        "fields": asdict(fields),
+        "warnings": warnings,
         "drifts": sorted(at for model in models for at in model.drifts()),
         "model_bytes": sum(len(model.classifier.to_bytes()) for model in models),
         "peak_memory_bytes": peak if sys.platform == "darwin" else peak * 1024,
         "settings": asdict(settings.model),
     }
+
+
+def _check_scores_path(arguments: argparse.Namespace) -> None:
+    if not arguments.scores:
+        return
+    path = Path(arguments.scores)
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise ConfigError(f"--scores: {arguments.scores!r} cannot be written")
+    inputs = filter(Path.exists, map(Path, input_paths(arguments)))
+    if path.exists() and any(map(path.samefile, inputs)):
+        raise ConfigError("--scores would overwrite the file that is being evaluated")
 
 
 def _chart_path(arguments: argparse.Namespace) -> str | None:

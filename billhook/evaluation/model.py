@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from billhook.core.classifier import Classifier
-from billhook.core.settings import ModelSettings
+from billhook.core.settings import ModelSettings, VerdictRule
 from billhook.errors import BadRecord
 from billhook.evaluation.blocks import Block
 from billhook.evaluation.protocol import Answers
@@ -17,8 +17,9 @@ _LABELS_BETWEEN_REPORTS = 5_000
 class MeasuredModel:
     """Raises `BadRecord` if a record is refused, since the error would then mean little."""
 
-    def __init__(self, settings: ModelSettings) -> None:
-        self.classifier = Classifier(**asdict(settings))
+    def __init__(self, settings: ModelSettings, rule: VerdictRule | None = None) -> None:
+        """Without a `rule`, the answer is the likeliest class."""
+        self.classifier, self._rule = Classifier(**asdict(settings)), rule
         self._marks = [(0, 0)]
         """(labels this model had learned, position in the stream). Tenants share a stream."""
         self._latest = (0, 0)
@@ -27,9 +28,8 @@ class MeasuredModel:
 
     def predict(self, block: Block) -> Answers:
         live, x = self.classifier.lend(), block.features
-        return Answers(
-            live.classes, live.probabilities(x) if isinstance(x, list) else live.frame(x)
-        )
+        p = live.probabilities(x) if isinstance(x, list) else live.frame(x)
+        return Answers(live.classes, p, live.decide(p, self._rule) if self._rule else None)
 
     def learn(self, block: Block) -> None:
         if not isinstance(block.features, list):

@@ -100,7 +100,7 @@ def as_columns(features: dict[str, Any], nominal: set[str] | None = None) -> dic
     if set(map(type, values)) <= {float, int} and math.isfinite(sum(values)):
         return features
     columns: dict[str, float | str] = {}
-    for name, value in _leaves(features):
+    for name, value in leaves(features):
         try:
             if math.isfinite(number := float(value)):
                 columns[name] = number
@@ -111,22 +111,22 @@ def as_columns(features: dict[str, Any], nominal: set[str] | None = None) -> dic
 
 
 def as_text(features: dict[str, Any]) -> str:
-    return " ".join(value for _, value in _leaves(features) if isinstance(value, str))
+    return " ".join(value for _, value in leaves(features) if isinstance(value, str))
 
 
 def is_text(block: Block) -> bool:
     """Whether some field of these records holds sentences."""
     words: Counter[str] = Counter()
     for features in block.dicts():
-        for name, value in _leaves(features):
+        for name, value in leaves(features):
             if isinstance(value, str):
                 words[name] += len(value.split())
     return max(words.values(), default=0) >= _WORDS_IN_A_TEXT * len(block)
 
 
-def _leaves(nested: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(nested: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in nested.items() if isinstance(nested, dict) else enumerate(nested):
         if isinstance(value, dict | list):
-            yield from _leaves(value, f"{prefix}{name}.")
+            yield from leaves(value, f"{prefix}{name}.")
         elif value is not None and value != "":
             yield f"{prefix}{name}", value

@@ -9,10 +9,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from billhook.arrays import Ints
 from billhook.core.data.labels import Label
 from billhook.errors import BillhookError
 from billhook.evaluation.blocks import Block
-from billhook.evaluation.scores import Scores
+from billhook.evaluation.scores import Scores, likeliest
 
 WARM_UP = 100
 """Scoring starts after this many records, plus the delay."""
@@ -25,6 +26,20 @@ class Answers(NamedTuple):
     classes: tuple[Label, ...]
     probabilities: NDArray[np.float64]
     """(rows, classes). A row of zeros is no answer."""
+    places: Ints | None = None
+    """Of each row's answer in `classes`, or -1 for none. By default it is the likeliest."""
+
+    def chosen(self) -> Ints:
+        return likeliest(self.probabilities) if self.places is None else self.places
+
+
+class Answered(NamedTuple):
+    """One tenant's part of a batch."""
+
+    tenant: str
+    positions: Ints
+    block: Block
+    answers: Answers
 
 
 class Learner(Protocol):
@@ -56,6 +71,7 @@ def measure(
     batch: int = 100,
     delay: int = 0,
     on_learned: Callable[[Learner, int], None] | None = None,
+    on_answered: Callable[[list[Answered]], None] | None = None,
 ) -> Run:
     """Predict `batch` records, learn all that are at least `delay` records old, and repeat.
 
@@ -76,7 +92,9 @@ def measure(
         start = 0
         while start < len(block):
             piece = block[start : start + batch - run.records % batch]
-            _predict(run, piece, new_learner)
+            answered = _predict(run, piece, new_learner)
+            if on_answered:
+                on_answered(answered)
             waiting.append(piece)
             start += len(piece)
             while run.records % batch == 0 and (due := run.records - delay - taught) > 0:
@@ -103,8 +121,8 @@ def _take(waiting: deque[Block], most: int) -> Block:
     return block[:most]
 
 
-def _predict(run: Run, block: Block, new_learner: Callable[[], Learner]) -> None:
-    positions = np.arange(run.records, run.records + len(block))
+def _predict(run: Run, block: Block, new_learner: Callable[[], Learner]) -> list[Answered]:
+    positions, answered = np.arange(run.records, run.records + len(block)), []
     for tenant, places, rows in block.by_tenant():
         if tenant not in run.learners:
             check_room_for_tenant(len(run.learners))
@@ -112,8 +130,10 @@ def _predict(run: Run, block: Block, new_learner: Callable[[], Learner]) -> None
         started = time.process_time()
         answers = run.learners[tenant].predict(rows)
         run.cpu_s += time.process_time() - started
-        run.scores.add(positions[places], rows.labels, *answers)
+        run.scores.add(positions[places], rows.labels, *answers, weights=rows.weights)
+        answered.append(Answered(tenant, positions[places], rows, answers))
     run.records += len(block)
+    return answered
 
 
 def _learn(run: Run, block: Block) -> list[Learner]:

@@ -95,7 +95,7 @@ class _TidyReader:
 
         labels = listed(layout.label)
         self._check_labels(set(labels))
-        if max(map(len, listed(layout.id)), default=0) > MAX_ID_CHARS:
+        if max(map(len, ids := listed(layout.id)), default=0) > MAX_ID_CHARS:
             raise ValueError("an id is too long")
         weights = [check_weight(weight or 1) for weight in listed(layout.sample_weight)]
         features = cells.select(self._features)
@@ -104,7 +104,9 @@ class _TidyReader:
                 features = features.set_column(at, name, _words(cells[name]))
         if not self.decimal_mark and TWO_WAYS.search(text):
             self._settle_on_point(text)
-        return Block(features.to_pandas(use_threads=False), labels, weights or None)
+        return Block(
+            features.to_pandas(use_threads=False), labels, weights or None, ids=ids or None
+        )
 
     def _settle_on_point(self, text: str) -> None:
         delimiter = re.escape(self._table.delimiter)
