@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from river import base
 
 from billhook.arrays import Bools, Doubles
@@ -20,12 +19,18 @@ from billhook.core.features.cache import EncodingCache
 from billhook.core.features.encode import Features
 from billhook.core.features.frames import (
     PIECE_ROWS,
-    check_order,
-    class_index,
     frame_batches,
     frame_pieces,
-    listed,
     numbered_categories,
+)
+from billhook.core.features.tables import (
+    Table,
+    as_pandas,
+    check_order,
+    labels_like,
+    listed,
+    probabilities_like,
+    sorted_places,
 )
 from billhook.core.inspection.describe import describe, dissect
 from billhook.core.inspection.explain import Explanation, explain
@@ -122,6 +127,11 @@ class Classifier(base.Classifier):
         return tuple(self._model.classes.labels)
 
     @property
+    def classes_(self) -> list[Label]:
+        """The same labels in sorted order, as in scikit-learn."""
+        return [self.classes[place] for place in sorted_places(self.classes)]
+
+    @property
     def learned(self) -> int:
         """How many labels have been learned, the unfinished chunk included."""
         return self._model.learned
@@ -136,10 +146,10 @@ class Classifier(base.Classifier):
         if refusals := self._learn([x], [y], None if w == 1 else [w], mailboxes=_one(mailbox)):
             raise BadRecord(refusals[0].reason)
 
-    def learn_many(self, X: pd.DataFrame, y: Any, w: Any = None) -> None:
+    def learn_many(self, X: Table, y: Any, w: Any = None) -> None:
         """Learn each row. If some cannot be, learn the rest and then raise `BadRecord`."""
-        labels = listed("y", y, len(X))
         check_order(X, y=y, w=w)
+        labels = listed("y", y, len(X := as_pandas(X)))
         weights = None if w is None else listed("w", [w] * len(X) if np.isscalar(w) else w, len(X))
         refusals, first = [], 0
         if names := numbered_categories(X):
@@ -231,17 +241,16 @@ class Classifier(base.Classifier):
         best = live.choose(self._cache.encode([x], live.roles), self._rule(), _one(mailbox)).item()
         return live.classes[best] if best >= 0 else None
 
-    def predict_proba_many(self, X: pd.DataFrame) -> pd.DataFrame:
-        p = self._live().frame(X, self._cache.encode)
-        return pd.DataFrame(p, index=X.index, columns=class_index(*self.classes).copy(), copy=False)
+    def predict_proba_many(self, X: Table) -> Table:
+        """Return a table of the same kind as `X`, with a column for each of `classes_`."""
+        return probabilities_like(X, self._live().frame(X, self._cache.encode), self.classes)
 
-    def predict_many(self, X: pd.DataFrame) -> pd.Series:
+    def predict_many(self, X: Table) -> Table:
+        """Return an array or a series, of the same library as `X`."""
         live, rule = self._live(), self._rule()
-        pieces = [
-            live.choose(batch, rule) for batch in frame_batches(X, live.roles, self._cache.encode)
-        ]
-        labels = class_index(*((None,) if live.abstention else live.classes)).array
-        return pd.Series(labels.take(np.concatenate([NO_LABELS, *pieces])), X.index, copy=False)
+        batches = frame_batches(as_pandas(X), live.roles, self._cache.encode)
+        places = np.concatenate([NO_LABELS, *(live.choose(batch, rule) for batch in batches)])
+        return labels_like(X, places, (None,) if live.abstention else live.classes)
 
     def explain(self, x: Features) -> Explanation:
         """Return the words and fields that weighed most for the label, and how the voters split."""

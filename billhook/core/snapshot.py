@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from billhook.arrays import Doubles, Ints
 from billhook.core.data.batch import Batch
 from billhook.core.data.labels import Label, label_key
 from billhook.core.features.encode import Features, encode
-from billhook.core.features.frames import PIECE_ROWS, Reader, frame_batches, listed
+from billhook.core.features.frames import PIECE_ROWS, Reader, frame_batches
 from billhook.core.features.keys import Roles
 from billhook.core.features.schema import Schema
+from billhook.core.features.tables import Table, as_pandas, listed
 from billhook.core.gdl.predictor import Predictor
 from billhook.core.mailboxes.mailboxes import Mailboxes
 from billhook.core.report.names import AskedFields
@@ -88,9 +88,9 @@ class Snapshot:
         p = self.probabilities(records, mailboxes=mailboxes)
         return Verdicts(self.decide(p, rule), p, self.withheld(rule))
 
-    def frame(self, frame: pd.DataFrame, read: Reader = encode) -> Doubles:
+    def frame(self, frame: Table, read: Reader = encode) -> Doubles:
         """Return `probabilities` of a frame's rows."""
-        pieces = map(self.answer, frame_batches(frame, self.roles, read))
+        pieces = map(self.answer, frame_batches(as_pandas(frame), self.roles, read))
         return np.concatenate([np.zeros((0, len(self.classes))), *pieces])
 
     def choose(self, batch: Batch, rule: VerdictRule, mailboxes: Names = None) -> Ints:

@@ -23,7 +23,8 @@ def test_a_label_is_the_likeliest_class_though_not_every_voter_is_asked(stream, 
     for first in range(0, 1_200, 150):
         model.learn_records(records[first : first + 150], labels[first : first + 150])
         later = pd.DataFrame(records[1_200:])
-        likeliest = model.predict_proba_many(later).idxmax(axis=1).tolist()
+        in_order_of_ties = model.predict_proba_many(later)[list(model.classes)]
+        likeliest = in_order_of_ties.idxmax(axis=1).tolist()
         assert model.predict_many(later).tolist() == likeliest
         assert list(map(model.predict_one, records[1_200:1_230])) == likeliest[:30]
 

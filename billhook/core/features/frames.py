@@ -1,7 +1,6 @@
 """Turn a DataFrame into what its rows would give one at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -10,7 +9,6 @@ import pandas as pd
 
 from billhook.arrays import Doubles, Floats, Ints, Keys
 from billhook.core.data.batch import NO_TOKENS, Batch
-from billhook.core.data.labels import Label
 from billhook.core.data.limits import MAX_FIELDS, MAX_NUMBERS
 from billhook.core.features.derived import CODE_MODULUS, EXACT, LARGEST, derived_batch
 from billhook.core.features.encode import Features, encode
@@ -29,8 +27,6 @@ def frame_pieces(
     frame: pd.DataFrame, roles: Roles, as_records: bool = False
 ) -> Iterator[Batch | list[Features]]:
     """Yield the rows in pieces of bounded size: a batch if all are numbers, or else records."""
-    if not isinstance(frame, pd.DataFrame):
-        raise TypeError(f"X must be a pandas DataFrame, not {type(frame).__name__}")
     names = tuple(frame.columns.tolist())
     if len(names) > MAX_FIELDS:
         raise BadRecord(f"X has more than {MAX_FIELDS:,} columns")
@@ -96,30 +92,3 @@ def _present(cells: Doubles, keys: Ints) -> tuple[Ints, Keys, Floats, int]:
     for i in range(n):
         n_large += abs(numbers[i]) >= EXACT
     return starts, fields[:n], numbers[:n], n_large
-
-
-@lru_cache(maxsize=16, typed=True)
-def class_index(*labels: Label | None) -> pd.Index:
-    """Labels of several types stay as they are: 1 beside 2.5 must not become 1.0."""
-    return pd.Index(labels, None if len(set(map(type, labels))) == 1 else object)
-
-
-def listed(name: str, values: Any, n_rows: int) -> list[Any]:
-    if getattr(values, "shape", ())[1:] == (1,):
-        values = np.asarray(values)[:, 0]
-    items = values.tolist() if hasattr(values, "tolist") else list(values)
-    if len(items) != n_rows:
-        raise ValueError(f"{name} has {len(items):,} values for {n_rows:,} rows")
-    return items
-
-
-def check_order(X: Any, **others: Any) -> None:
-    """Rows are paired by place. If the indexes would pair them otherwise, either may be meant."""
-    for name, other in others.items():
-        if isinstance(X, pd.DataFrame) and isinstance(other, pd.Series | pd.DataFrame):
-            mine, theirs = X.index, other.index
-            if not mine.equals(theirs) and set(mine) == set(theirs):
-                raise ValueError(
-                    f"{name} has the index of X in another order; pass {name}.loc[X.index] to pair "
-                    f"rows by index, or {name}.to_numpy() to pair them by place"
-                )
