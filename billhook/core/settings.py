@@ -27,6 +27,11 @@ class ModelSettings:
     chunk_size: int = setting(100, "labels in a chunk", within=(1, 100_000))
     window_rows: int = setting(15_000, "rows kept to grow trees on", within=(1_000, 1_000_000))
     matrix_rows: int = setting(1_000, "rows in the error matrix", within=(10, 100_000))
+    label_delay: int = setting(
+        1_000,
+        "records by which labels are late, on tables with a rare class",
+        within=(0, 1_000_000),
+    )
     prune_interval: int = setting(25, "elections between full prunes", within=(1, 1_000_000))
     pool_size: int = setting(60, "members in the pool", within=(2, 3_000))
     k: int = setting(25, "members that vote", within=(1, 3_000))

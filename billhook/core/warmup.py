@@ -15,5 +15,8 @@ def compile_kernels() -> None:
     model.learn_records(records, [i % 3 for i in range(250)])
     model.probabilities(records)
     model.predict_many(pd.DataFrame({"n": [1e9]}))
+    events = Classifier()
+    events.learn_records([{"n": i % 7} for i in range(400)], [i % 9 == 0 for i in range(400)])
+    events.correct({"n": 1}, False, True)
     Rows.of(np.zeros((1, 0), np.float32)).take(np.zeros(1, np.int64))
     optimum(np.eye(3), 2)  # The SDP falls back on this only now and then.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from billhook.arrays import Bools, Floats, Ints, Keys
+from billhook.arrays import Bools, Floats, Ints, Keys, empty
 from billhook.core.storage.tags import check_range, check_shape, check_that, stored
 from billhook.jit.compile import kernel
 from billhook.jit.maths import scramble
@@ -135,6 +135,8 @@ class Rows:
     x: Floats
     token_starts: Ints
     tokens: Keys
+    owners: Keys = empty(np.uint32)
+    """The field of each token, or 0 for one made of a number. Rows of bare tokens have none."""
 
     @classmethod
     def of(cls, x: Floats) -> Rows:
@@ -147,7 +149,11 @@ class Rows:
     def take(self, chosen: Ints) -> Rows:
         """Copy the rows at the places `chosen`."""
         starts = starts_of(np.diff(self.token_starts)[chosen])
-        return Rows(self.x[chosen], starts, _gather(self.token_starts, self.tokens, chosen, starts))
+        tokens, owners = (
+            _gather(self.token_starts, keys, chosen, starts) if len(keys) else keys
+            for keys in (self.tokens, self.owners)
+        )
+        return Rows(self.x[chosen], starts, tokens, owners)
 
     def tokens_of(self, place: int) -> Keys:
         return self.tokens[self.token_starts[place] : self.token_starts[place + 1]]

@@ -50,15 +50,18 @@ class Window:
         """Forget the values in columns that have been given to other keys."""
         self.x[:, columns] = np.nan
 
-    def add(self, x: Floats, y: Ints, w: Floats, fingerprints: Ints) -> None:
-        """Add at most half the capacity in rows."""
+    def add(
+        self, x: Floats, y: Ints, w: Floats, fingerprints: Ints, remembers: bool = True
+    ) -> None:
+        """Add at most half the capacity in rows. Unless it `remembers`, no row outlives the others,
+        and samples are not topped up."""
         held = len(self.order)
         if n_new := min(len(y), self.capacity - held):
             columns = (self.x, self.y, self.w, self.fingerprints, self.order)
             self.x, self.y, self.w, self.fingerprints, self.order = [
                 lengthened(a, held + n_new) for a in columns
             ]
-        depth = min(REMEMBERED, self.capacity // (2 * len(self.latest)))
+        depth = min(REMEMBERED, self.capacity // (2 * len(self.latest))) * remembers
         slots = _make_room(self.order, self.y, self.latest, depth, y, n_new)
         self.x[slots], self.w[slots], self.fingerprints[slots] = x, w, fingerprints
 

@@ -6,11 +6,20 @@ import numpy as np
 
 from billhook.arrays import Doubles, Ints
 from billhook.core.ensemble.pool import Pool
+from billhook.core.ensemble.rounds import USUAL_LOSS
 from billhook.core.ensemble.voting import voter_weights
 from billhook.core.members.registry import KINDS
 from billhook.core.settings import ModelSettings
 from billhook.jit.blas import one_thread
 from billhook.policies.pruning import Evidence, choose, swap
+
+RIDGE_ROWS = 1_000
+"""A matrix that stands for more labels than this is surer evidence, and ridges yield to it."""
+
+
+LEAST_GAIN = 10
+"""With a rare class, the members that are not made for it have a say only if they lower the log
+loss of the labels in the matrix by this much in all."""
 
 
 def prune(pool: Pool, settings: ModelSettings, seed: int) -> float | None:
@@ -60,6 +69,19 @@ def _weigh(
     else:
         is_residual = settings.objective == "residual"
         products = objective if is_residual else pool.matrix.objective("residual")
-        ridges = np.array([KINDS[pool.roster.kinds[voter]].ridge for voter in voters.tolist()])
-        weights = voter_weights(products, voters, ridges)
+        weights = _weights(pool, products, voters)
     pool.roster.elect(voters, weights, warm)
+
+
+def _weights(pool: Pool, products: Doubles, voters: Ints) -> Doubles:
+    n_labels, events = pool.matrix.weights.sum(), pool.event_members
+    ridges = np.array([KINDS[pool.roster.kinds[voter]].ridge for voter in voters.tolist()])
+    ridges *= min(1, RIDGE_ROWS / n_labels)
+    weights = voter_weights(products, voters, ridges)
+    if not (events and events.learned and (is_own := np.isin(voters, events.indices)).any()):
+        return weights
+    # Even a small share of a member that errs wildly now and then would swamp a small probability.
+    plain, among = np.zeros(len(voters)), products[np.ix_(voters, voters)]
+    plain[is_own] = voter_weights(products, voters[is_own], ridges[is_own])
+    own_loss, loss = (np.einsum("i,ij,j", w, among, w) for w in (plain, weights))
+    return weights if n_labels * (own_loss - loss) / (2 * USUAL_LOSS) > LEAST_GAIN else plain

@@ -10,17 +10,19 @@ from billhook.arrays import Bools, Doubles, Floats, Ints, empty, widened
 from billhook.core.data.batch import Examples, Rows
 from billhook.core.data.window import Window
 from billhook.core.ensemble import election
+from billhook.core.ensemble.balance import Balance
 from billhook.core.ensemble.calibration import Calibration
 from billhook.core.ensemble.drift import DriftDetector
 from billhook.core.ensemble.error_matrix import ErrorMatrix
 from billhook.core.ensemble.pool import Pool
+from billhook.core.ensemble.rounds import MATRIX_LENGTHS, Round
 from billhook.core.ensemble.schedule import rows_to_skip
 from billhook.core.ensemble.timeline import Timeline
 from billhook.core.ensemble.voters import Stack, Voters, indices_of
 from billhook.core.ensemble.voting import combine, unpruned
 from billhook.core.features.scaler import Scaler
 from billhook.core.features.schema import Schema
-from billhook.core.members.base import Context
+from billhook.core.members.base import Context, Members
 from billhook.core.report.types import Observer
 from billhook.core.settings import ModelSettings
 from billhook.core.storage.tags import check_range, check_shape, check_that, stored
@@ -68,6 +70,9 @@ class Ensemble:
     """Each column's share of the recent trees' gain."""
     score_columns: Ints = empty(np.int64)
     calibration: Calibration = field(default_factory=Calibration)
+    balance: Balance = field(default_factory=Balance)
+    round: Round | None = None
+    """None unless a class is rare."""
     learned: int = 0
     elections: int = 0
     prunes: int = 0
@@ -93,13 +98,44 @@ class Ensemble:
         self.pool.choose_first_stage(is_text)
         if len(renamed):
             self.window.blank(renamed)
+        if self.settings.members == "mixed" and self.settings.vote != "majority":
+            self._follow_balance(schema, is_text)
+
+    def _follow_balance(self, schema: Schema, is_text: bool) -> None:
+        """Begin rounds when a class has become rare, and end them when it no longer is."""
+        pool, balance, events = self.pool, self.balance, self.pool.event_members
+        is_rare = not is_text and balance.has_rare_class(had=bool(self.round))
+        if is_rare and events and self.round and events.usual != balance.usual:
+            is_rare = False
+        if not (is_rare or self.round):
+            return
+        counts = widened(balance.counts, self.window.n_classes)
+        if is_rare != bool(self.round):
+            pool.restart_event_members(counts, self.learned)
+            pool.matrix.restart(self.settings.matrix_rows * (MATRIX_LENGTHS if is_rare else 1))
+            # In rounds, members are fitted and weighed by log loss, which calibrates the vote.
+            self.round, self.calibration = None, Calibration()
+        if is_rare and (events := pool.event_members):
+            events.take_shares(counts)
+            if not self.round or self.widened_at == self.learned:
+                columns = np.append(schema.score_columns, schema.number_columns)
+                events.inputs = events.inputs.with_columns(columns)
+            if not self.round or len(self.round.judges) < len(pool.groups):
+                self._start_round()
+
+    def _start_round(self) -> None:
+        self.round = Round.start(self.pool.groups, self.learned, self.settings.label_delay)
 
     def widen(self, n_columns: int, n_classes: int) -> None:
-        for group in self.pool.groups:
+        for group in self.pool.groups + self._judges:
             group.resize(n_columns, n_classes)
         self.window.resize(n_columns, n_classes)
         self.scaler = self.scaler.resized(n_columns)
         self.importance = widened(self.importance, n_columns)
+
+    @property
+    def _judges(self) -> list[Members]:
+        return self.round.judges if self.round else []
 
     def voters(self) -> Voters:
         """Return the voters. They share their state with the pool until they are copied."""
@@ -120,13 +156,19 @@ class Ensemble:
         known, is_sample = svm.fit(examples) if svm else (None, True)
         if not is_sample:
             return self._pass_over(examples.rows, known)
-        p, pool_answers = self._score(examples, known)
+        self.balance.watch(examples.y, examples.w, self.window.n_classes)
+        if self.round:
+            p, pool_answers, sizes = self._judge(examples, self.round, dice)
+        else:
+            (p, pool_answers), sizes = self._score(examples, known), np.zeros(0)
         rose, drifted = self._watch(p.argmax(axis=1) != examples.y)
-        context = self._learn(examples, dice)
+        context = self._learn(examples, dice, sizes)
         is_due = rose or not self._is_settled(len(examples.y))
         self._renew(context, is_due)
         if is_due:
             self._elect(rose, context, observer)
+            if self.round:
+                self._start_round()
         return Outcome(p, pool_answers, drifted)
 
     def _pass_over(self, rows: Rows, known: Floats | None) -> Outcome:
@@ -149,6 +191,17 @@ class Ensemble:
             self.calibration.follow(p, y, w)
         return served, pool_answers
 
+    def _judge(
+        self, examples: Examples, round_: Round, dice: Random
+    ) -> tuple[Doubles, Ints, Doubles]:
+        """Score a chunk by the round's judges. Also return the sizes of its rows."""
+        rows, y, w = examples[:3]
+        answers = Stack(round_.judges, self.score_columns, self.window.n_classes).answers(rows)
+        served, _, pool_answers = self._vote(answers)
+        seed = dice.getrandbits(62)
+        sizes = round_.enter(self.pool.matrix, answers, served, (y, w), self.balance, seed)
+        return served, pool_answers, sizes
+
     def _stack(self) -> Stack:
         return Stack(self.pool.groups, self.score_columns, self.window.n_classes)
 
@@ -164,11 +217,14 @@ class Ensemble:
         rose_rows, drifted = self.detector.update(wrong)
         if rose_rows:
             self.concept_start = self.learned - rose_rows
+        # With a rare class, error rises whenever that class is a little commoner.
+        if rose_rows and not self.round:
             self.pool.matrix.discount(rose_rows, DISCOUNT)
         return bool(rose_rows), drifted
 
-    def _learn(self, examples: Examples, dice: Random) -> Context:
-        self.window.add(examples.rows.x, examples.y, examples.w, examples.fingerprints)
+    def _learn(self, examples: Examples, dice: Random, sizes: Doubles) -> Context:
+        # A sample topped up with old rare rows would teach that whatever is old is rare.
+        self.window.add(examples.rows.x, *examples[1:4], remembers=not self.round)
         context = Context(
             examples,
             self.window,
@@ -179,12 +235,16 @@ class Ensemble:
             concept_rows=self.learned - self.concept_start,
             rows_since_election=self.learned - self.elected_at,
             dice=dice,
+            judges=self._judges,
+            sizes=sizes,
         )
         for group in self.pool.groups:
             group.learn(context)
         return context
 
     def _is_settled(self, n_rows: int) -> bool:
+        if self.round:
+            return self.learned < self.round.ends_at
         settings, calm_rows = self.settings, self.learned - max(self.concept_start, self.widened_at)
         allowed = rows_to_skip(self.detector.inputs, n_rows, calm_rows, settings.chunk_size)
         return settings.members != "chunk-trees" and self.learned - self.elected_at <= allowed
@@ -260,3 +320,10 @@ class Ensemble:
         self.scaler.check(n_columns)
         self.calibration.check()
         self.pool.check(n_columns, n_classes)
+        self.balance.check(n_classes)
+        if self.round:
+            check_that(self.pool.event_members)
+            for judge, group in zip(self.round.judges, self.pool.groups, strict=True):
+                check_that(type(judge) is type(group))
+                check_that(np.array_equal(judge.indices, group.indices))
+                judge.check(n_columns, n_classes)

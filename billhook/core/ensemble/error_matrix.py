@@ -53,6 +53,11 @@ class ErrorMatrix:
         record = (self.misses, self.votes, self.truth, self.weights)
         _slide(*record, n_dropped, math.exp(-FADE / self.capacity), answers, places, y, w, gains)
 
+    def restart(self, capacity: int) -> None:
+        """Drop all the rows, but for a weightless one, so that every objective is defined."""
+        self.capacity, self.truth, self.weights = capacity, self.truth[-1:].copy(), np.full(1, 1e-9)
+        self.misses, self.votes = self.misses[:, -1:].copy(), self.votes[:, -1:].copy()
+
     def discount(self, n_recent: int, factor: float) -> None:
         """Weigh down all but the last `n_recent` rows."""
         self.weights[: max(0, len(self.weights) - n_recent)] *= factor

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from operator import attrgetter
 
 import numpy as np
@@ -11,6 +12,7 @@ from billhook.core.ensemble.error_matrix import ErrorMatrix
 from billhook.core.ensemble.roster import PERMANENT, Roster
 from billhook.core.ensemble.voters import indices_of, svm_of
 from billhook.core.members.base import Members
+from billhook.core.members.events.members import EventMembers
 from billhook.core.members.registry import GROUPS
 from billhook.core.members.text.scorers import Scorers
 from billhook.core.members.text.svm import Svm
@@ -39,16 +41,30 @@ class Pool:
     def svm(self) -> Svm | None:
         return svm_of(self.groups)
 
+    @property
+    def event_members(self) -> EventMembers | None:
+        return next((group for group in self.groups if isinstance(group, EventMembers)), None)
+
     def recruit(self, settings: ModelSettings, has_tokens: bool, born: int) -> None:
         """Start the groups that such a model should have and this pool lacks."""
 
-        def enrol(kinds: Sequence[str]) -> Ints:
-            return np.array([self._enter(self._vacancy(), kind, PERMANENT, born) for kind in kinds])
-
         for wanted in GROUPS:
             is_absent = not any(isinstance(group, wanted) for group in self.groups)
+            enrol = partial(self._enrol, born=born)
             if is_absent and (group := wanted.start(settings, has_tokens, enrol)):
                 self.groups.insert(0 if group.is_stacked else len(self.groups), group)
+
+    def _enrol(self, kinds: Sequence[str], born: int) -> Ints:
+        return np.array([self._enter(self._vacancy(), kind, PERMANENT, born) for kind in kinds])
+
+    def restart_event_members(self, counts: Doubles, born: int) -> None:
+        """Give the pool such members that know nothing but the `counts` of the classes."""
+        old = self.event_members
+        indices = (
+            old.indices if old else self._enrol([kind.name for kind in EventMembers.kinds], born)
+        )
+        self.groups = [group for group in self.groups if group is not old]
+        self.groups.append(EventMembers.new(indices, counts))
 
     def choose_first_stage(self, is_text: bool) -> None:
         """Put the SVM in the place of the online scorers for text, or the reverse for a table."""

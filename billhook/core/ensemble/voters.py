@@ -121,7 +121,9 @@ class Voters:
         n_open, n_classes = len(rows.x), self.stack.n_classes
         sums, places, asked = np.zeros((n_open, n_classes)), np.arange(n_open), rows
         for group, weights, to_come in self._turns:
-            if n_open < len(asked.x):
+            if group.reads_tokens:
+                asked = rows.take(places[:n_open])
+            elif n_open < len(asked.x):
                 asked = Rows.of(rows.x.take(places[:n_open], axis=0))
             answers = np.empty((len(weights), n_open, n_classes), np.float32)
             self.stack.ask(group, asked, answers)

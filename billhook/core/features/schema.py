@@ -42,6 +42,7 @@ class Schema:
         self.n_numbers = int((kinds == NUMBER).sum())
         self._wide = self.n_numbers > WIDE
         self.score_columns = np.flatnonzero(kinds == SCORE)
+        self.number_columns = np.flatnonzero(kinds == NUMBER)
         self._ages = age_columns(self.keys)
         self._now = self.clocks.of(self.keys[self._ages])
 
@@ -83,12 +84,14 @@ class Schema:
             return batch.laid_out[1]
         n_starts, room = len(batch.starts), len(batch.fields) + len(batch.tokens)
         x = np.empty((n_starts - 1, len(self.keys)), np.float32)
-        starts, tokens = np.empty(n_starts, np.int64), np.empty(room, np.uint32)
+        starts, (tokens, owners) = np.empty(n_starts, np.int64), np.empty((2, room), np.uint32)
         source = (batch.starts, batch.fields, batch.numbers, batch.token_starts, batch.tokens)
-        n_tokens = _lay_out(*source, self._index, self._blank, self._wide, x, starts, tokens)
+        n_tokens = _lay_out(
+            *source, batch.owners, self._index, self._blank, self._wide, x, starts, tokens, owners
+        )
         if len(self._ages):
             x[:, self._ages] = np.maximum(self._now - x[:, self._ages], 0)
-        batch.laid_out = self, Rows(x, starts, tokens[:n_tokens])
+        batch.laid_out = self, Rows(x, starts, tokens[:n_tokens], owners[:n_tokens])
         return batch.laid_out[1]
 
 
@@ -124,12 +127,14 @@ def _lay_out(
     numbers: Floats,
     token_starts: Ints,
     tokens: Keys,
+    owners: Keys,
     index: Index,
     blank: Floats,
     wide: bool,
     x: Floats,
     out_starts: Ints,
     out: Keys,
+    out_owners: Keys,
 ) -> int:
     out_starts[0] = 0
     for r in range(len(x)):
@@ -147,10 +152,12 @@ def _lay_out(
                 )
                 named = np.uint64(fields[i]) << np.uint64(32) | np.uint64(detail)
                 out[n] = np.uint32(scramble(named) >> np.uint64(32)) | GRAM
+                out_owners[n] = 0
                 n += 1
         shell_sort(out[out_starts[r] : n])  # The order of a record's fields must not reach a sum.
-        for token in tokens[token_starts[r] : token_starts[r + 1]]:
-            out[np.uint64(n)] = token
+        for i in range(token_starts[r], token_starts[r + 1]):
+            token = out[np.uint64(n)] = tokens[np.uint64(i)]
+            out_owners[np.uint64(n)] = owners[np.uint64(i)]
             n += 1
             if token & 3 != GRAM:
                 place = index[_probe(token, index), _COLUMN]

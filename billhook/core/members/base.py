@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from random import Random
 from typing import ClassVar, NamedTuple, Protocol, Self
 
+import numpy as np
+
 from billhook.arrays import Bools, Doubles, Floats, Ints
 from billhook.core.data.batch import Examples, Rows
 from billhook.core.data.window import Window
@@ -61,6 +63,10 @@ class Context(NamedTuple):
     rows_since_election: int
     dice: Random
     """The only source of chance."""
+    judges: Sequence[Members] = ()
+    """When a class is rare, older copies of the groups. They have answered in place of `score`."""
+    sizes: Doubles = np.zeros(0)
+    """With judges, how much there is to learn from each row."""
 
 
 @dataclass
@@ -73,6 +79,8 @@ class Members(ABC):
     """Cheaper groups are asked first, and a dearer one only if it could change the label."""
     is_stacked: ClassVar[bool] = False
     """Whether it is a first stage, whose answers the other groups read as columns."""
+    reads_tokens: ClassVar[bool] = False
+    """Whether it needs a row's tokens, although it is no first stage."""
     is_scaled: ClassVar[bool] = False
     """Whether it needs the columns' scales in `refresh`."""
 

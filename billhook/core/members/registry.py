@@ -1,6 +1,7 @@
 """Every group of members. To add one, write its module and give it a line here."""
 
 from billhook.core.members.base import Members
+from billhook.core.members.events.members import EventMembers
 from billhook.core.members.knn.neighbours import Neighbours
 from billhook.core.members.mlp.nets import Nets
 from billhook.core.members.text.scorers import Scorers
@@ -11,6 +12,7 @@ from billhook.core.members.trees.forest import Forest
 GROUPS: list[type[Members]] = [
     Scorers,
     Svm,
+    EventMembers,
     Neighbours,
     Nets,
     Forest,

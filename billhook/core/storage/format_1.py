@@ -66,6 +66,7 @@ def upgrade(tree: Node) -> Node:
     mixture["partition"] = mixture["starts"]
     for part in (model, mixture, *mixture["ensembles"]):
         _reset_idle_settings(part["settings"])
+        part["settings"]["label_delay"] = 1_000
         part["settings"] |= {"ignore": "", "categories": ""}
     model |= {"categories": [], "reads_amounts": False}
     model |= {"ranked": _blank("ranked-answers"), "samples": _blank("samples")}
@@ -82,6 +83,7 @@ def upgrade(tree: Node) -> Node:
         "is_sample": not model["balance"]["doubt"],
     }
     for ensemble in mixture["ensembles"]:
+        ensemble |= {"balance": _blank("balance"), "round": None}
         _list_groups(ensemble)
         _name_kinds(ensemble["pool"]["roster"], ensemble["timeline"])
         if scorers := ensemble["pool"]["scorers"]:

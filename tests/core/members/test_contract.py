@@ -22,27 +22,33 @@ from tests.programs import ROOT
 
 RECORDS, LABELS = untidy(1_400)
 TEXTS = [{"text": " ".join(f"{y}{n * k % 37}" for k in range(12))} for n, y in enumerate(LABELS)]
+RARE = [
+    "third" if n % 90 == 89 else "rare" if y == "a" and record["size"] < -0.3 else "usual"
+    for n, (record, y) in enumerate(zip(RECORDS, LABELS, strict=True))
+]
+STREAMS = (RECORDS, LABELS), (TEXTS, LABELS), (RECORDS, RARE)
 
 
 @cache
-def saved(members, is_text):
-    records = TEXTS if is_text else RECORDS
-    return taught(records[:1_300], LABELS[:1_300], members=members, pool_size=30).to_bytes()
+def saved(members, stream):
+    records, labels = STREAMS[stream]
+    return taught(records[:1_300], labels[:1_300], members=members, pool_size=30).to_bytes()
 
 
 class Trained:
     """A group as a real model has it, with 100 rows that it has not seen."""
 
     def __init__(self, group_type):
-        for is_text, members in product((False, True), MEMBERS):
-            self.model = model_file.parse(saved(members, is_text), Model)
+        for members, stream in product(MEMBERS, range(len(STREAMS))):
+            self.model = model_file.parse(saved(members, stream), Model)
             [self.ensemble] = self.model.mixture.ensembles
             if found := [each for each in self.ensemble.pool.groups if type(each) is group_type]:
                 break
         [self.group] = found
-        self.rows = self.model.schema.lay_out(encode((TEXTS if is_text else RECORDS)[1_300:]))
+        records, labels = STREAMS[stream]
+        self.rows = self.model.schema.lay_out(encode(records[1_300:]))
         self.ensemble.voters().probabilities(self.rows)  # It fills the first stage's columns.
-        self.y = np.array(list(map(self.model.classes.number_of, LABELS[1_300:])))
+        self.y = np.array(list(map(self.model.classes.number_of, labels[1_300:])))
         self.w = np.ones(100, np.float32)
 
     def answers(self, group=None):

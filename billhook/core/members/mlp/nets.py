@@ -114,7 +114,7 @@ class Nets(Members):
 
     def replay(self, context: Context) -> None:
         window, n_new = context.window, len(context.examples.y)
-        if context.learned > NOISE_FROM_ROWS:
+        if context.learned > NOISE_FROM_ROWS and not context.judges:
             misses, truth = context.pool.recent_misses()
             backprop.weigh_noise(self.indices, self.rates, self.classes, misses, truth, n_new)
         youth = YOUNG_REPLAYS * math.exp(-context.learned / YOUNG_ROWS)

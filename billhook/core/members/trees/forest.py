@@ -63,7 +63,9 @@ class Forest(Members):
         visit(self.nodes, self.leaves, self.starts, self.rates, rows.x, y, w, out, gains)
 
     def learn(self, context: Context) -> None:
-        """The leaves have learned in `score`, which saves a second walk."""
+        """Without judges the leaves have learned in `score`, which saves a second walk."""
+        if context.judges:
+            super().learn(context)
 
     def grow(self, context: Context, importance: Floats) -> None:
         if context.settings.members == "scorers" and context.has_tokens:

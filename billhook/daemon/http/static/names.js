@@ -2,6 +2,10 @@
 
 const KINDS = {
   tree: ["decision tree", "trees"],
+  boosted: ["boosted trees", "trees"],
+  "boosted-recent": ["boosted trees on recent rows", "trees"],
+  sparse: ["sparse linear model", "scorers"],
+  "base-rate": ["base rate", "others"],
   net: ["neural net", "nets"],
   linear: ["linear model", "others"],
   neighbours: ["nearest neighbours", "others"],
