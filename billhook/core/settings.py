@@ -162,5 +162,6 @@ class VerdictRule:
 
     @classmethod
     def likeliest(cls, max_false_positives: float = 0.0, good_label: str = "ham") -> VerdictRule:
-        """Return the library's rule: the likeliest class that the budget allows, from the start."""
-        return cls(max_false_positives, good_label, threshold=0.5, min_good_labels=0)
+        """Return the library's rule: the likeliest class or else the budget's, from the start."""
+        threshold = 0.0 if max_false_positives else 0.5
+        return cls(max_false_positives, good_label, threshold, min_good_labels=0)

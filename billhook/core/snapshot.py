@@ -109,6 +109,8 @@ class Snapshot:
             return np.full(len(p), -1)
         best = p.argmax(1)
         if cutoff is not None:
+            if cutoff > 0.5:  # A rare class is flagged although it is not the likeliest.
+                best = np.where(np.arange(p.shape[1]) == good, -1, p).argmax(1)
             best[p[:, good] >= cutoff] = good
         return best
 

@@ -55,6 +55,8 @@ def warm_start(old: Model, settings: ModelSettings) -> Model:
         new.loans = None
     if old.closed_rows:
         _relearn(new, _fit_columns(new, _remembered(old)), _first_stage(old))
+        if not (settings.specialists or old.settings.specialists):
+            new.mixture.largest().take_over_events(old.mixture.largest())
     if _origin_settings(settings) != _origin_settings(old.settings):
         new.origins = []
         for chunk in old.unfinished:

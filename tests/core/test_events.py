@@ -6,6 +6,9 @@ import pytest
 
 from benchmarks.events import made, peers, protocol
 from billhook import Classifier
+from billhook.core.features.encode import encode
+from billhook.core.settings import ModelSettings
+from billhook.core.warm_start import warm_start
 from tests.core.streams import taught_table
 
 
@@ -48,6 +51,34 @@ def test_a_value_that_was_never_seen_can_be_the_sign():
     assert p[is_new[3_500:]].min() > 0.5 > p[~is_new[3_500:]].max()
 
 
+def test_a_budget_is_spent_on_the_recall_that_the_scores_allow():
+    table = made.loans(seed=2, rows=12_000)
+    x, is_rare = table[8_000:].drop(columns="label"), table["label"][8_000:] == 1
+    model = taught_table(table[:8_000], max_false_positives=0.02, good_label=0)
+    flagged, p = model.predict_many(x) == 1, model.predict_proba_many(x)[1]
+    assert 0.01 < flagged[~is_rare].mean() < 0.03
+    assert p[flagged].min() > p[~flagged].max()
+    assert flagged[is_rare].mean() > 2 * max((p[is_rare] > 0.5).mean(), 0.02)
+    assert 0.01 < model.report().budget.rate < 0.03
+
+
+def test_a_budget_is_not_spent_on_records_that_are_plainly_good():
+    x = pd.DataFrame({"x": np.random.default_rng(0).random(4_000)})
+    x["x"] += x["x"] > 0.9
+    model = taught_table(x.assign(label=x["x"] > 1), max_false_positives=0.05, good_label=False)
+    assert (model.predict_many(x) != (x["x"] > 1)).mean() < 0.01
+
+
+def test_a_warm_start_keeps_what_is_known_of_each_value():
+    table = made.cards(seed=0, rows=3_000)
+    old, records = taught_table(table), encode(table[-50:].drop(columns="label").to_dict("records"))
+    known = old._model.mixture.largest().pool.event_members.histories
+    new = warm_start(old._model, ModelSettings.of(pool_size=30))
+    new.check()
+    assert new.mixture.largest().pool.event_members.histories is known
+    assert new.live().answer(records)[:, new.classes.number_of(1)].max() < 0.5
+
+
 def test_batching_and_saving_do_not_change_the_model():
     table = made.cards(seed=0, rows=2_550)
     whole, pieces = taught_table(table), Classifier()
@@ -62,15 +93,16 @@ def test_batching_and_saving_do_not_change_the_model():
 def test_labels_that_are_taken_back_stop_counting_against_a_value():
     table = made.cards(seed=0, rows=6_000)
     records, labels = table.drop(columns="label").to_dict("records"), table["label"].tolist()
-    framed = [record | {"merchant": "honest"} for record in records[:40]]
-    model = Classifier()
-    model.learn_records(records[:3_000] + framed, labels[:3_000] + [1] * 40)
-    model.learn_records(records[3_000:4_500], labels[3_000:4_500])
-    blamed = model.probabilities(framed)[:, model.classes.index(1)].mean()
-    for record in framed:
-        model.correct(record, 1, None)
+    asked = [record | {"merchant": "honest"} for record in records[-50:]]
+    model, framed = Classifier(), range(1_500, 4_500, 75)
+    for place in framed:
+        records[place]["merchant"], labels[place] = "honest", 1
+    model.learn_records(records[:4_500], labels[:4_500])
+    assert model.probabilities(asked)[:, model.classes.index(1)].mean() > 0.3
+    for place in framed:
+        model.correct(records[place], 1, None)
     model.learn_records(records[4_500:], labels[4_500:])
-    assert model.probabilities(framed)[:, model.classes.index(1)].mean() < blamed / 3
+    assert model.probabilities(asked)[:, model.classes.index(1)].mean() < 0.1
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ LAYERS = {
     "jit": "maths blas compile simd numba_internals sources",
     "core": "warmup group classifier inspection admission warm_start model snapshot sharing "
     "verdict gdl mailboxes ensemble members report features data settings storage",
-    "core.members": "registry knn mlp text trees base",
+    "core.members": "registry events knn mlp text trees base",
     "connectors": "senders files state kafka formats records connect_values mail json_text "
     "bearer tls worker",
     "daemon": "http spamd operations daemon ingest shards tenants feedback log context lru "

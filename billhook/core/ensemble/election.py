@@ -17,6 +17,8 @@ RIDGE_ROWS = 1_000
 """A matrix that stands for more labels than this is surer evidence, and ridges yield to it."""
 
 
+CATCH_UP_ROWS = 15_000
+
 LEAST_GAIN = 10
 """With a rare class, the members that are not made for it have a say only if they lower the log
 loss of the labels in the matrix by this much in all."""
@@ -78,7 +80,10 @@ def _weights(pool: Pool, products: Doubles, voters: Ints) -> Doubles:
     ridges = np.array([KINDS[pool.roster.kinds[voter]].ridge for voter in voters.tolist()])
     ridges *= min(1, RIDGE_ROWS / n_labels)
     weights = voter_weights(products, voters, ridges)
-    if not (events and events.learned and (is_own := np.isin(voters, events.indices)).any()):
+    # Event members that joined an old pool must first learn as much as the others know.
+    if not events or events.learned < min(pool.roster.born[events.indices[0]], CATCH_UP_ROWS):
+        return weights
+    if not (is_own := np.isin(voters, events.indices)).any():
         return weights
     # Even a small share of a member that errs wildly now and then would swamp a small probability.
     plain, among = np.zeros(len(voters)), products[np.ix_(voters, voters)]

@@ -1,6 +1,6 @@
 """One pruned ensemble, and the five steps that it takes with each chunk."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import NamedTuple
 
@@ -98,30 +98,45 @@ class Ensemble:
         self.pool.choose_first_stage(is_text)
         if len(renamed):
             self.window.blank(renamed)
-        if self.settings.members == "mixed" and self.settings.vote != "majority":
-            self._follow_balance(schema, is_text)
+        self._follow_balance(schema, is_text)
 
     def _follow_balance(self, schema: Schema, is_text: bool) -> None:
         """Begin rounds when a class has become rare, and end them when it no longer is."""
-        pool, balance, events = self.pool, self.balance, self.pool.event_members
-        is_rare = not is_text and balance.has_rare_class(had=bool(self.round))
-        if is_rare and events and self.round and events.usual != balance.usual:
+        events, had = self.pool.event_members, bool(self.round)
+        is_rare = self._allows_rounds and not is_text and self.balance.has_rare_class(had)
+        if events and had and events.usual != self.balance.usual:
             is_rare = False
-        if not (is_rare or self.round):
-            return
-        counts = widened(balance.counts, self.window.n_classes)
-        if is_rare != bool(self.round):
-            pool.restart_event_members(counts, self.learned)
-            pool.matrix.restart(self.settings.matrix_rows * (MATRIX_LENGTHS if is_rare else 1))
-            # In rounds, members are fitted and weighed by log loss, which calibrates the vote.
-            self.round, self.calibration = None, Calibration()
-        if is_rare and (events := pool.event_members):
-            events.take_shares(counts)
-            if not self.round or self.widened_at == self.learned:
+        if is_rare != had:
+            self._switch(is_rare)
+        if is_rare and (events := self.pool.event_members):
+            events.take_shares(widened(self.balance.counts, self.window.n_classes))
+            if not had or self.widened_at == self.learned:
                 columns = np.append(schema.score_columns, schema.number_columns)
                 events.inputs = events.inputs.with_columns(columns)
-            if not self.round or len(self.round.judges) < len(pool.groups):
+            if len(self._judges) < len(self.pool.groups):
                 self._start_round()
+
+    @property
+    def _allows_rounds(self) -> bool:
+        return self.settings.members == "mixed" and self.settings.vote != "majority"
+
+    def _switch(self, is_rare: bool) -> None:
+        """Start the event members and the matrix afresh. Rounds need no calibration, since their
+        members are fitted and weighed by log loss."""
+        pool, counts = self.pool, widened(self.balance.counts, self.window.n_classes)
+        pool.restart_event_members(counts, self.learned)
+        pool.matrix.restart(self.settings.matrix_rows * (MATRIX_LENGTHS if is_rare else 1))
+        self.round, self.calibration = None, Calibration()
+
+    def take_over_events(self, old: Ensemble) -> None:
+        """Carry on with the event members of an ensemble that had the same columns and labels.
+        They know far more than its window shows."""
+        if self._allows_rounds and old.round and (events := old.pool.event_members):
+            self.balance = old.balance
+            self._switch(is_rare=True)
+            self.pool.groups[-1] = events = replace(events, indices=self.pool.groups[-1].indices)
+            self.pool.leave_to(events.foremost)
+            self._start_round()
 
     def _start_round(self) -> None:
         self.round = Round.start(self.pool.groups, self.learned, self.settings.label_delay)
@@ -147,6 +162,7 @@ class Ensemble:
             [roster.kinds[index] for index in indices.tolist()],
             self.calibration.best(),
             self.settings.vote == "majority",
+            self.balance.counts / self.balance.counts.sum() if self.round else None,
         )
 
     def learn(self, examples: Examples, dice: Random, observer: Observer) -> Outcome:
@@ -195,11 +211,11 @@ class Ensemble:
         self, examples: Examples, round_: Round, dice: Random
     ) -> tuple[Doubles, Ints, Doubles]:
         """Score a chunk by the round's judges. Also return the sizes of its rows."""
-        rows, y, w = examples[:3]
-        answers = Stack(round_.judges, self.score_columns, self.window.n_classes).answers(rows)
+        judges = Stack(round_.judges, self.score_columns, self.window.n_classes)
+        answers = judges.answers(examples.rows)
         served, _, pool_answers = self._vote(answers)
         seed = dice.getrandbits(62)
-        sizes = round_.enter(self.pool.matrix, answers, served, (y, w), self.balance, seed)
+        sizes = round_.enter(self.pool.matrix, answers, served, examples, self.balance, seed)
         return served, pool_answers, sizes
 
     def _stack(self) -> Stack:
@@ -308,6 +324,7 @@ class Ensemble:
         """Take back a label that was learned."""
         for group in self.pool.groups:
             group.forget(row, fingerprint, label)
+        self.pool.matrix.forget(fingerprint, label)
         if self.window.forget(fingerprint, label):
             self._refresh_groups()
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from billhook.arrays import Doubles, Floats, Ints, empty, widened
-from billhook.core.storage.tags import check_range, check_shape, stored
+from billhook.core.storage.tags import check_range, check_shape, check_that, stored
 from billhook.jit.blas import one_thread
 from billhook.jit.compile import kernel, step
 from billhook.jit.maths import aligned
@@ -37,6 +37,8 @@ class ErrorMatrix:
     """(members, rows): the class thought likeliest."""
     truth: Ints = empty(np.int64)
     weights: Doubles = empty(np.float64)
+    fingerprints: Ints = empty(np.int64)
+    """Of its rows, if it holds so long a stretch of labels that withdrawn ones must leave it."""
 
     def slide(
         self, answers: Floats, places: Ints, y: Ints, w: Floats, gains: Floats = _NO_GAINS
@@ -57,6 +59,15 @@ class ErrorMatrix:
         """Drop all the rows, but for a weightless one, so that every objective is defined."""
         self.capacity, self.truth, self.weights = capacity, self.truth[-1:].copy(), np.full(1, 1e-9)
         self.misses, self.votes = self.misses[:, -1:].copy(), self.votes[:, -1:].copy()
+        self.fingerprints = self.fingerprints[:0]
+
+    def forget(self, fingerprint: int, label: int) -> None:
+        places = (
+            len(self.truth)
+            - len(self.fingerprints)
+            + np.flatnonzero(self.fingerprints == fingerprint)
+        )
+        self.weights[places[(self.truth[places] == label) & (self.weights[places] > 0)][-1:]] = 0
 
     def discount(self, n_recent: int, factor: float) -> None:
         """Weigh down all but the last `n_recent` rows."""
@@ -102,6 +113,7 @@ class ErrorMatrix:
     def check(self, n_members: int, n_classes: int) -> None:
         check_range(self.truth, n_classes)
         check_shape(self.weights, len(self.truth))
+        check_that(len(self.fingerprints) <= len(self.truth))
         check_shape(self.misses, n_members, len(self.truth))
         check_shape(self.votes, n_members, len(self.truth))
 

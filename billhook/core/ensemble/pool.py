@@ -77,12 +77,15 @@ class Pool:
         self.next_id += 1
 
     def leave_to_svm(self) -> None:
-        """Give the SVM the whole vote until the next election, and if need be a voter's place."""
-        roster, svm = self.roster, self.groups[0].indices[0]
-        if not roster.voting[svm]:
+        self.leave_to(self.groups[0].indices[0])
+
+    def leave_to(self, index: int) -> None:
+        """Give a member the whole vote until the next election, and if need be a voter's place."""
+        roster = self.roster
+        if not roster.voting[index]:
             roster.voting[np.where(roster.voting, roster.weights, np.inf).argmin()] = False
         roster.weights[:] = 0
-        roster.voting[svm], roster.weights[svm] = True, 1
+        roster.voting[index], roster.weights[index] = True, 1
 
     def voting_groups(self) -> list[Members]:
         """Return the groups that have a say, cut down to their voters, the cheapest first."""

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from billhook.arrays import Doubles, Floats, Ints
+from billhook.arrays import Doubles, Floats
+from billhook.core.data.batch import Examples
 from billhook.core.ensemble.balance import Balance
 from billhook.core.ensemble.error_matrix import ErrorMatrix
 from billhook.core.ensemble.voters import indices_of
@@ -50,13 +51,14 @@ class Round:
         matrix: ErrorMatrix,
         answers: Floats,
         p: Doubles,
-        labels: tuple[Ints, Floats],
+        examples: Examples,
         balance: Balance,
         seed: int,
     ) -> Doubles:
         """Put a chunk in the matrix, given the judges' `answers` and their vote `p`. Return each
         row's *size*: how much there is to learn from it, which is 1 for a rare row."""
-        (y, w), rare, floor = labels, 1 - p[:, balance.usual], balance.base_rate / 2
+        y, w = examples.y, examples.w
+        rare, floor = 1 - p[:, balance.usual], balance.base_rate / 2
         sizes = np.where(y == balance.usual, rare.clip(0) + floor, 1)
         chances = np.minimum(1, USUAL_PER_RARE * sizes)
         kept = np.flatnonzero(np.random.default_rng(seed).random(len(y)) < chances)
@@ -64,6 +66,9 @@ class Round:
         if len(kept):
             weights = (w / chances)[kept].astype(np.float32)
             matrix.slide(answers.take(kept, axis=1), indices_of(self.judges), y[kept], weights)
+            matrix.fingerprints = np.append(matrix.fingerprints, examples.fingerprints[kept])[
+                -len(matrix.truth) :
+            ]
             # Squared misses over the vote's variance are Newton's approximation of the log loss.
             # Plain ones would not tell one in a hundred from one in a thousand.
             stress = USUAL_LOSS / (np.abs(rare * (1 - rare)) + floor / 2)

@@ -99,6 +99,8 @@ class Voters:
     kinds: list[str]
     calibration: Doubles
     majority: bool
+    shares: Doubles | None = None
+    """Each class's share of the labels, if one is rare."""
 
     def __post_init__(self) -> None:
         # Each group with its weights, and the weight of the groups after it.

@@ -45,6 +45,15 @@ class Predictor:
         """Return each specialist's SVM; none, for a table."""
         return [voters.stack.svm for voters in self.specialists if voters.stack.svm]
 
+    def ceiling(self, good: int) -> float:
+        """Return the highest cut-off that a budget may set for the `good` class.
+
+        A rare class is seldom the likeliest, so it is flagged as far as the budget allows, but not
+        on a record that is less suspect than the average. Any other class must be the likeliest.
+        """
+        known = [each.shares for each in self.specialists if each.shares is not None]
+        return max([0.5, *(float(shares[good]) for shares in known if good < len(shares))])
+
     def foremost(self, rows: Rows) -> Voters:
         """Return the specialist that has most say on the first row."""
         return self.specialists[self.router.shares(rows.x)[0].argmax() if self.router else 0]

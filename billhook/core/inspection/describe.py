@@ -74,8 +74,9 @@ def describe_budget(model: Model, rule: VerdictRule) -> BudgetReport:
     live, share = model.live(), rule.max_false_positives
     good, cutoff = live.place_of(rule.good_label), live.cutoff(rule) or 0.0
     by_margins = good >= 0 and live.predictor and margin_cutoff(share, good, live.predictor)
+    ceiling = live.predictor.ceiling(good) if live.predictor and good >= 0 else 0.5
     rate, n_good = model.answers.rate(
-        good, share, model.closed_rows, cutoff if by_margins else None
+        good, share, model.closed_rows, cutoff if by_margins else None, ceiling
     )
     is_known = rate is not None and _is_sampled(model, good)
     rate, problem = rate if is_known else None, model.budget_problem(rule)

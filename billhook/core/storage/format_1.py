@@ -104,6 +104,8 @@ def _retagged(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     fields = {_KEYS.get(key, key): _retagged(value) for key, value in node["fields"].items()}
+    if node["class"] == "ErrorMatrix":
+        fields["fingerprints"] = NO_LABELS
     return {"tag": _TAGS[node["class"]], **fields}
 
 

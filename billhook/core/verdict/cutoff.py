@@ -25,11 +25,11 @@ def cutoff(rule: VerdictRule, good: int, predictor: Predictor, answers: ScoredAn
     fixed, share = 1 - rule.threshold, rule.max_false_positives
     if rule.threshold and not share:
         return fixed
-    found = margin_cutoff(share, good, predictor)
+    found, ceiling = margin_cutoff(share, good, predictor), predictor.ceiling(good)
     if found is None:
         usual = TEXT_CUTOFF if predictor.svms() else TABLE_CUTOFF
-        found = answers.cutoff(good, share) if share else usual
-    return min(fixed, found)
+        found = answers.cutoff(good, share, ceiling) if share else usual
+    return min(fixed, found, ceiling)
 
 
 def margin_cutoff(share: float, good: int, predictor: Predictor) -> float | None:

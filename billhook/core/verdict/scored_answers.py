@@ -12,8 +12,9 @@ from billhook.core.storage.tags import check_shape, stored
 KEPT_ROWS = 10_000
 """Answers kept, shared among the classes. It is also what counts as recent."""
 
-LOSSES = 5
-"""The cut-off rests on as many good records as it takes to allow this many losses."""
+LOSSES, RARE_LOSSES = 5, 40
+"""The cut-off rests on as many good records as it takes to allow this many losses. Against a rare
+class it decides every flag, so it must be steadier."""
 
 LEAST_LEAD = 2
 """In a fair sample of a class, right answers outnumber wrong ones by at least this."""
@@ -31,7 +32,7 @@ class ScoredAnswers:
     n_rows: int = 0
 
     def __post_init__(self) -> None:
-        self._cutoffs: dict[tuple[int, float], float] = {}
+        self._cutoffs: dict[tuple[int, float, float], float] = {}
 
     def plus(self, facts: Doubles) -> ScoredAnswers:
         """A row of `facts` is a class, the probability that it was given, whether the answer was
@@ -57,25 +58,28 @@ class ScoredAnswers:
         rows = np.concatenate([np.zeros((0, 5)), *self.pieces])
         return rows[rows[:, _CLASS] == label]
 
-    def cutoff(self, good: int, share: float) -> float:
-        """Return the probability of being good below which a record may be called bad."""
-        if (good, share) not in self._cutoffs:
-            chances = self._of(good)[:, _CHANCE]
-            self._cutoffs[good, share] = _cutoff(chances, share)
-        return self._cutoffs[good, share]
+    def cutoff(self, good: int, share: float, ceiling: float) -> float:
+        """Return the probability of being good below which a record may be called bad. It is at
+        most `ceiling`, which is above a half only if the other classes are rare."""
+        if (key := (good, share, ceiling)) not in self._cutoffs:
+            self._cutoffs[key] = _cutoff(self._of(good)[:, _CHANCE], share, ceiling)
+        return self._cutoffs[key]
 
     def rate(
-        self, good: int, share: float, learned: int, cutoff: float | None
+        self, good: int, share: float, learned: int, cutoff: float | None, ceiling: float
     ) -> tuple[float | None, int]:
         """Return the share of recent good records that were lost, and how many there were. One
         that was not served counts as `cutoff` would have it, or else the one then in force."""
         rows = self._of(good)
-        recent = np.flatnonzero(rows[:, _LEARNED] > learned - KEPT_ROWS)
-        lost, times = 0, rows[:, _LEARNED].copy()
-        for _, chance, _, served, time in rows[recent[rows[recent, _WRONG] > 0]].tolist():
+        recent, times = rows[rows[:, _LEARNED] > learned - KEPT_ROWS], rows[:, _LEARNED].copy()
+        is_wrong, is_served = recent[:, _WRONG] > 0, recent[:, _SERVED] > 0
+        lost = np.count_nonzero(is_wrong & is_served)
+        at_risk = recent[~is_served & (is_wrong | (ceiling > 0.5))]
+        for time in np.unique(at_risk[:, _LEARNED]):
             earlier = rows[: times.searchsorted(time), _CHANCE]
-            lost += bool(served) or chance < (_cutoff(earlier, share) if cutoff is None else cutoff)
-        return lost / len(recent) if len(recent) * share >= 1 else None, len(recent)
+            then = _cutoff(earlier, share, ceiling) if cutoff is None else cutoff
+            lost += np.count_nonzero(at_risk[at_risk[:, _LEARNED] == time, _CHANCE] < then)
+        return int(lost) / len(recent) if len(recent) * share >= 1 else None, len(recent)
 
     def check(self) -> None:
         for piece in self.pieces:
@@ -88,10 +92,10 @@ def sampled_classes(y: Ints, is_wrong: Bools, n_classes: int) -> Bools:
     return np.bincount(y, np.where(is_wrong, -1, 1), n_classes) >= LEAST_LEAD
 
 
-def _cutoff(chances: Doubles, share: float) -> float:
+def _cutoff(chances: Doubles, share: float, ceiling: float) -> float:
     # A new good record falls below the m-th lowest of n earlier ones with a chance of m / (n + 1).
-    chances = chances[-math.ceil(LOSSES / share) :]
+    chances = chances[-math.ceil((RARE_LOSSES if ceiling > 0.5 else LOSSES) / share) :]
     if (losses := share * (len(chances) + 1)) < 1:
         # Even the lowest would lose too many. Go below it, as if the tail there were even.
-        return losses * float(chances.min(initial=1))
-    return float(np.partition(chances, int(losses) - 1)[int(losses) - 1])
+        return min(ceiling, losses * float(chances.min(initial=1)))
+    return min(ceiling, float(np.partition(chances, int(losses) - 1)[int(losses) - 1]))

@@ -61,6 +61,11 @@ class EventMembers(Members):
         group.take_shares(counts)
         return group
 
+    @property
+    def foremost(self) -> int:
+        """The index of the booster with the long memory."""
+        return int(self.indices[-len(SPECS)])
+
     def take_shares(self, counts: Doubles) -> None:
         others = (counts + 1e-9) * (np.arange(len(counts)) != self.usual)
         self.shares = others / others.sum()
