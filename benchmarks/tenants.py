@@ -1,23 +1,46 @@
-"""The daemon's memory under a burst of new text tenants.
+"""What it costs the daemon when many tenants' records interleave, and the memory that it takes.
 
-python -m benchmarks.tenants DATA [--tenants 1000]
+python -m benchmarks.tenants DATA [--tenants 1000] [--only table text]
 """
 
 import argparse
 import gzip
 import random
 import tempfile
-import time
+from itertools import batched
+from operator import itemgetter
 from pathlib import Path
 
 import orjson
+import psutil
 
-from benchmarks.tables import write_table
-from tests.faults.harness import Fleet, post_until_accepted
-from tests.faults.oracle import until
+from benchmarks.daemon_load import messages
+from benchmarks.tables import print_table, write_table
+from tests.faults.harness import Fleet, owned_outcome, post_until_accepted
 
-DOC = Path(__file__).parents[1] / "docs" / "operations.md"
-MESSAGES = 200
+DOC = Path(__file__).parents[1] / "docs" / "benchmarks" / "tenants.md"
+RECORDS_EACH, BATCH = 200, 500
+HEADER = [
+    "Records",
+    "Tenants",
+    "CPU time, interleaved over sorted",
+    "In memory at the end",
+    "Peak memory above idle, MiB",
+]
+
+
+def table(data, tenants):
+    made = messages(tenants * RECORDS_EACH, tenants, BATCH)
+    return [record for message in made for record in orjson.loads(message)]
+
+
+def text(data, tenants):
+    with gzip.open(data / "text" / "enron2.jsonl.gz") as lines:
+        mail, rng = [orjson.loads(line) for line in lines], random.Random(0)
+    samples = ((f"t{number}", rng.sample(mail, RECORDS_EACH)) for number in range(tenants))
+    records = [each | {"tenant": name} for name, mine in samples for each in mine]
+    rng.shuffle(records)
+    return records
 
 
 def peak_mib(pid):
@@ -25,42 +48,45 @@ def peak_mib(pid):
     return int(status.partition("VmHWM:")[2].split()[0]) // 1024
 
 
-def measure(mail, tenants, folder):
-    with Fleet(folder, {}) as fleet:
-        daemon, rng = fleet.one(max_backlog=20_000).start().ready(), random.Random(0)
-        names, started = [f"user{number}" for number in range(tenants)], time.monotonic()
-        for name in names:
-            mine = [each | {"tenant": name} for each in rng.sample(mail, MESSAGES)]
-            post_until_accepted([daemon], mine)
-        until(lambda: daemon.metric("billhook_backlog_records") == 0, 3600, daemon.log)
-        seconds = time.monotonic() - started
-        assert daemon.learned() == tenants * MESSAGES
-        for name in names:
-            question = {"tenant": name, "text": "lunch at noon?"}
-            assert daemon.http.post("/v1/predict", json=question).json()["label"]
-        loaded, peak = int(daemon.metric("billhook_loaded_tenants")), peak_mib(daemon.pid)
-        daemon.stop()
-    disk = sum(each.stat().st_size for each in (folder / "state").iterdir()) // 2**20
-    return [f"{figure:,}" for figure in (tenants, loaded, peak, disk, round(seconds))]
+def measure(records):
+    """Return the daemon's CPU time up to a checkpoint of all the records, its models, how many of
+    them are in memory, and its peak memory."""
+    with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder), {}) as fleet:
+        daemon = fleet.one().start().ready()
+        process, idle_mib = psutil.Process(daemon.pid), peak_mib(daemon.pid)
+        began_s = sum(process.cpu_times()[:2])
+        for batch in batched(records, BATCH, strict=False):
+            post_until_accepted([daemon], batch)
+        order = {"tenant": records[0]["tenant"]}  # A checkpoint follows any order.
+        while not daemon.http.post("/v1/resume", params=order).json().get("applied"):
+            pass
+        cpu_s, outcome = sum(process.cpu_times()[:2]) - began_s, owned_outcome([daemon])
+        assert sum(learned for learned, _ in outcome.values()) == len(records)
+        loaded = int(daemon.metric("billhook_loaded_tenants"))
+        return cpu_s, outcome, loaded, peak_mib(daemon.pid) - idle_mib
+
+
+def compare(records):
+    sorted_s, expected, *_ = measure(sorted(records, key=itemgetter("tenant")))
+    mixed_s, outcome, loaded, peak = measure(records)
+    assert outcome == expected, "the order of the tenants has changed a model"
+    print(f"{sorted_s:.1f} s sorted, {mixed_s:.1f} s interleaved", flush=True)
+    return [f"{len(outcome):,}", f"{mixed_s / sorted_s:.1f}", f"{loaded:,}", f"{peak:,}"]
 
 
 def main():
+    kinds = {"table": table, "text": text}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="folder that holds text/enron2.jsonl.gz")
     parser.add_argument("--tenants", type=int, default=1_000)
+    parser.add_argument("--only", nargs="+", choices=kinds)
     options = parser.parse_args()
-    with gzip.open(options.data / "text" / "enron2.jsonl.gz") as lines:
-        mail = [orjson.loads(line) for line in lines]
-    with tempfile.TemporaryDirectory() as folder:
-        row = measure(mail, options.tenants, Path(folder))
-    header = [
-        "Tenants",
-        "In memory at the end",
-        "Peak memory, MiB",
-        "Disk, MiB",
-        "Seconds to learn",
-    ]
-    write_table(DOC, "tenants", header, [row])
+    names = options.only or kinds
+    rows = [[name, *compare(kinds[name](options.data, options.tenants))] for name in names]
+    if options.only:
+        print_table(HEADER, rows)
+    else:
+        write_table(DOC, "tenants", HEADER, rows)
 
 
 if __name__ == "__main__":

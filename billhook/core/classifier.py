@@ -318,6 +318,10 @@ class Classifier(base.Classifier):
         """Return a hash of all that has been learned. It is equal for equal models."""
         return model_file.digest(replace(self._model.canonical(), names=FieldNames()))
 
+    def n_bytes(self) -> int:
+        """Return the size of the model's arrays."""
+        return model_file.array_bytes(self._model)
+
     def to_bytes(self) -> bytes:
         return model_file.dump(self._model.canonical())
 

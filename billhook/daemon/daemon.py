@@ -64,7 +64,9 @@ class Daemon:
         self.state = _open_state(settings, self._cluster, self.losses)
         # Unlike the standard library's, this count heeds both affinity and a container's quota.
         self._trainers = ThreadPoolExecutor(min(cpu_count(), MAX_TRAINERS), "trainer")
-        self._cache = ModelCache(settings.max_loaded_tenants, settings.idle_s)
+        self._cache = ModelCache(
+            settings.max_loaded_tenants, settings.max_loaded_mb * 2**20, settings.idle_s
+        )
         context = Context(
             settings, self.metrics, self._trainers, self._cache, self.losses, Suspects()
         )
@@ -221,6 +223,7 @@ class Daemon:
                 bool(tenant.fault) for _, tenant, is_owned in self.shards.tenants() if is_owned
             ),
             "loaded_tenants": lambda: len(self._cache),
+            "loaded_bytes": lambda: self._cache.n_bytes,
             "owned_shards": lambda: len(owned()),
             "consumer_lag": lambda: self._consumer.lag.messages,
             "backlog_records": lambda: self.state.backlog.records,

@@ -47,6 +47,7 @@ GAUGES = {
     "tenants": "Tenants with a model",
     "quarantined_tenants": "Tenants of this daemon whose model is damaged or fails",
     "loaded_tenants": "Tenants whose model is in memory",
+    "loaded_bytes": "Memory that those models take, as max_loaded_mb counts it",
     "owned_shards": "Shards that this daemon is learning",
     "consumer_lag": "Input messages that this daemon has yet to log",
     "backlog_records": "Records that this daemon has logged and that are not yet learned",

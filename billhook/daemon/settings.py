@@ -64,7 +64,8 @@ class Settings:
     max_backlog_mb: int = setting(1024, "MiB logged and not yet learned", within=(1, 10**6))
     max_request_mb: int = setting(128, "MiB in one HTTP or spamd request", within=(1, 350))
     max_tenants: int = setting(10_000, "tenants; records for more are refused", within=(1, 10**6))
-    max_loaded_tenants: int = setting(256, "tenants' models held in memory", within=(1, 10**6))
+    max_loaded_mb: int = setting(2_048, "MiB of memory for tenants' models", within=(1, 10**7))
+    max_loaded_tenants: int = setting(10_000, "tenants' models held in memory", within=(1, 10**6))
     idle_s: float = setting(900.0, "disuse after which a model leaves memory", within=(0.1, 10**9))
     retention_hours: float = setting(
         2_160.0, "age at which kept records and dead letters go", within=(0.0001, 87_600)

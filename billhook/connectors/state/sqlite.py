@@ -161,7 +161,7 @@ class SqliteClaim:
                 entries.append((found, entry))
                 records, size = records + count, size + len(entry)
                 if records >= STRETCH_RECORDS or size >= STRETCH_BYTES:
-                    break
+                    return Stretch(entries, position + len(entries), is_cut_short=True)
         return Stretch(entries, position + len(entries))
 
     def write(self, put: Mapping[str, bytes], drop: Collection[str] = ()) -> None:

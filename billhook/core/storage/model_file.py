@@ -34,6 +34,13 @@ def digest(model: object) -> str:
     return _parts(model)[1].hex()
 
 
+def array_bytes(model: object) -> int:
+    """Return nearly the size that `dump` would give, at a small part of its cost."""
+    arrays: list[Any] = []
+    _describe(model, arrays)
+    return sum(map(len, arrays))
+
+
 def dump(model: object) -> bytes:
     parts, checksum = _parts(model)
     return b"".join([*parts, checksum])

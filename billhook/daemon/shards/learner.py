@@ -14,12 +14,15 @@ from billhook.daemon.shards.applier import Applier
 from billhook.daemon.shards.replay import Replay
 from billhook.daemon.shards.shard import Shard
 from billhook.daemon.shards.sweeper import Elsewhere, Sweeper
+from billhook.daemon.shards.teacher import READ_AHEAD_BYTES
 from billhook.errors import Lost, Unavailable
 
 REPLAY_S = 2.0
 """A checkpoint comes early once a crash would cost this much learning..."""
 WORK_PER_SAVE = 20
 """...unless learning would then take less than this many times as long as checkpoints do."""
+WAIT_PER_SAVE = 4
+"""While entries wait, so does a checkpoint: for this many times as long as the last one took."""
 CATCH_UP_S = 1.0
 """How long a restored shard may replay before it counts as ready all the same."""
 RETRY_SAVE_S = 2.0
@@ -128,7 +131,7 @@ class ShardLearner:
                 self.worker.stopping.wait(0.05)
                 stretch = Stretch([], shard.position, is_cut_short=True)
             else:
-                stretch = claim.read(shard.position)
+                stretch = self._read(claim, shard.position)
             started = time.monotonic()
             receipts, self.has_replayed = replay.apply(stretch), replay.is_over
             self._note_spent(claim)
@@ -137,11 +140,22 @@ class ShardLearner:
             self._state.backlog.retire(self._index, shard.position)
             if foreign := [each for each in receipts if not self._state.receipts.deliver(*each)]:
                 claim.announce(foreign)
-            if self._save_is_due(shard):
+            if self._save_is_due(shard, is_behind=stretch.is_cut_short):
                 self._save(shard, claim)
             self._clean(shard, claim)
             if not stretch.entries or time.monotonic() > ready_at:
                 self.worker.report(self._save_failure)
+
+    def _read(self, claim: Claim, position: int) -> Stretch:
+        """When models have to take turns in memory, read further ahead, so that turns are few."""
+        last = claim.read(position)
+        entries, n_bytes = list(last.entries), 0
+        while last.entries and last.is_cut_short and self._context.cache.is_nearly_full:
+            if (n_bytes := n_bytes + sum(len(e) for _, e in last.entries)) >= READ_AHEAD_BYTES:
+                break
+            last = claim.read(last.end)
+            entries += last.entries
+        return last._replace(entries=entries)
 
     def _clean(self, shard: Shard, claim: Claim) -> None:
         """Spend a moment on taking off the disk what no checkpoint needs any more."""
@@ -160,7 +174,7 @@ class ShardLearner:
             with suppress(Unavailable):  # Appends and checkpoints report a failing disk.
                 claim.wipe()
 
-    def _save_is_due(self, shard: Shard) -> bool:
+    def _save_is_due(self, shard: Shard, is_behind: bool) -> bool:
         now = time.monotonic()
         if now < self._retry_at:
             return False
@@ -170,6 +184,8 @@ class ShardLearner:
             return False
         self.unsaved_since = self.unsaved_since or now
         old = now - self.unsaved_since >= self._settings.checkpoint_interval_s
+        if is_behind and now - self.unsaved_since < WAIT_PER_SAVE * self._save_s:
+            return False
         return old or self._work_s >= max(REPLAY_S, WORK_PER_SAVE * self._save_s)
 
     def _save(self, shard: Shard, claim: Claim) -> None:

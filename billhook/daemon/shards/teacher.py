@@ -1,5 +1,6 @@
 """Takes the log's rows through the joiner to their models, or else sets them aside."""
 
+import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import wait
@@ -38,6 +39,12 @@ TURN_ROWS = 1_000
 TURN_BYTES = 8 * 2**20
 """Of entries, or of kept records, that are read ahead. A few bytes of label can call up a large
 record."""
+TENANT_BYTES = 32 * 2**10
+"""Where many tenants interleave, this much is read ahead for each, up to `READ_AHEAD_BYTES`. A
+model that has to be loaded and stored then learns many labels for that price."""
+READ_AHEAD_BYTES = 32 * 2**20
+BUSIEST = 32
+"""Owners that may stop for a version in one turn. Among many tenants, some pause by chance."""
 
 
 _tenant, _id = itemgetter(TENANT), itemgetter(ID)
@@ -76,6 +83,10 @@ class Teacher:
         self._turns: list[_Turn] = []
         self._taught: set[str] = set()
         """The tenants that have lessons among the turns."""
+        self._bursting: set[str] = set()
+        """Those of them whose next lesson begins a burst."""
+        self._burst_starts: set[int] = set()
+        """The `id` of each such lesson."""
         self._told: dict[int, _Told] = {}
         """By the position of each entry that is being taught."""
         self._journals = shard.ledgers.journals
@@ -132,7 +143,8 @@ class Teacher:
                 began_at = self._trained_at
 
     def _is_heavy(self, since: int) -> bool:
-        return self._journals.read_bytes - since >= TURN_BYTES
+        room = min(max(TURN_BYTES, TENANT_BYTES * len(self._taught)), READ_AHEAD_BYTES)
+        return self._journals.read_bytes - since >= room
 
     def _join(self, logged: Logged, rows: list[Any]) -> Iterable[Outcome | None]:
         names = labelled = set(map(_tenant, rows))
@@ -155,19 +167,26 @@ class Teacher:
         if any(name in self._taught and name not in self._tenants for name in names):
             self._train()  # Or a new tenant's first pause would go unseen.
         tenants = filter(None, map(self._tenants.get, names))
-        if bursting := [each.name for each in tenants if each.pace.begins_burst(at_ms)]:
-            self._train()
-            self._tenants.keep_versions(bursting, BURST, self._new_writer)
+        bursting = {each.name for each in tenants if each.pace.begins_burst(at_ms)}
+        self._bursting |= bursting & self._taught
+        if idle := bursting - self._taught:
+            self._tenants.keep_versions(idle, BURST, self._new_writer)
 
     def _end_turn(self, logged: Logged, rows: list[Any]) -> None:
         lessons, refused = self.joiner.take()
         self._turns.append(_Turn(logged, rows, lessons, refused))
         self._taught.update(map(_tenant, lessons))
+        for row in lessons if self._bursting else ():
+            if row[TENANT] in self._bursting:
+                self._bursting.remove(row[TENANT])
+                self._burst_starts.add(id(row))
 
     def _train(self) -> None:
         turns, self._turns, self._trained_at = self._turns, [], self._journals.read_bytes
         reasons = self._learn([row for turn in turns for row in turn.lessons])
-        self._taught.clear()
+        if self._bursting:
+            self._tenants.keep_versions(self._bursting, BURST, self._new_writer)
+        self._taught, self._bursting, self._burst_starts = set(), set(), set()
         for logged, _, lessons, _ in turns:
             for tenant in map(self._tenants.__getitem__, set(map(_tenant, lessons))):
                 tenant.pace.last_ms = tenant.pace.last_ms or logged.entry.timestamp_ms
@@ -195,7 +214,11 @@ class Teacher:
                 mine = of_tenant[row[TENANT]] = by_owner[owner_of(row[TENANT])]
             mine.append(row)
         submit, train = self._context.trainers.submit, self._tenants.train
-        jobs = [submit(train, mine, self._new_writer) for mine in by_owner.values()]
+        busiest = heapq.nlargest(BUSIEST, by_owner, key=lambda owner: len(by_owner[owner]))
+        bursts = dict.fromkeys(busiest, self._burst_starts)
+        # Models that are in memory go first, or those that must be loaded would push them out.
+        queue = sorted(by_owner, key=lambda e: not self._tenants.is_loaded(by_owner[e][0][TENANT]))
+        jobs = [submit(train, by_owner[e], bursts.get(e, set()), self._new_writer) for e in queue]
         wait(jobs)
         reasons = {id(row): reason for job in jobs for row, reason in job.result()}
         self._context.metrics.count("learned", len(rows) - len(reasons))

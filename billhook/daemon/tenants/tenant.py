@@ -43,6 +43,10 @@ SNAPSHOT_ROWS = 100
 REPORT_WAIT_S = 2.0
 """Short enough that a stalled learner does not also fail the scrape that would show it."""
 ROLLBACKS_LISTED = 20
+MEMORY_FACTOR, FIXED_BYTES = 1.75, 100_000
+"""A loaded model takes its arrays, its snapshot's copy of some of them, and its Python objects."""
+WEIGH_ROWS = 1_000
+"""A model's size is taken again after this many labels, or while it is young, after half more."""
 
 
 class NotAtHand(Exception):
@@ -89,6 +93,7 @@ class Tenant:
         """Why the tenant is in quarantine, where it answers if it can and its labels are held."""
         self.challenger = Challenger.from_json(known.challenger) if known.challenger else None
         self.used_at = 0.0
+        self._n_bytes = self._weighed_at = 0
         self.served: Served | None = None
         self.fallback: Served | None = None
         """An older snapshot, which answers while the stored model cannot be fetched."""
@@ -107,6 +112,10 @@ class Tenant:
         return self.stored is None or self.stored.version != self.version
 
     @property
+    def is_loaded(self) -> bool:
+        return self._model is not None
+
+    @property
     def versions(self) -> tuple[Version, ...]:
         return self.stored.versions if self.stored else ()
 
@@ -118,9 +127,9 @@ class Tenant:
             self.challenger = old.challenger
         else:
             self.fallback = old.served or old.fallback
-        self.used_at = old.used_at
+        self.used_at, self._n_bytes = old.used_at, old._n_bytes
         if self._model is not None or self.served or self.fallback:
-            self._context.cache.add(self)
+            self._context.cache.add(self, self._n_bytes)
 
     def release(self) -> bool:
         if not self._lock.acquire(blocking=False):
@@ -175,8 +184,15 @@ class Tenant:
 
     def _hold(self, model: Classifier) -> Classifier:
         self._model, self.fallback, self.used_at = model, None, time.monotonic()
-        self._context.cache.add(self)
+        self._weigh(model)
         return model
+
+    def _weigh(self, model: Classifier) -> None:
+        """Tell the cache how much memory the tenant takes."""
+        models = model, self.challenger.load(self._loader) if self.challenger else None
+        sizes = (MEMORY_FACTOR * each.n_bytes() + FIXED_BYTES for each in models if each)
+        self._n_bytes, self._weighed_at = int(sum(sizes)), self.version
+        self._context.cache.add(self, self._n_bytes)
 
     def _publish(self, unless_within: int = 1) -> Served:
         if self.served is None or not 0 <= self.version - self.served.version < unless_within:
@@ -203,6 +219,8 @@ class Tenant:
             for _ in range(model.drifts - drifts):
                 tell("drift", "the error has risen", tenant=self.name, learned=self.learned)
             self._publish(SNAPSHOT_ROWS)
+            if self.version - self._weighed_at >= min(WEIGH_ROWS, self.learned // 3):
+                self._weigh(model)
         return refusals
 
     def _teach(
@@ -336,6 +354,7 @@ class Tenant:
         except (Unavailable, Lost) as error:
             if isinstance(error, Lost) and not self.fallback and (found := self.newest_whole()):
                 self.fallback = Served(found[1].snapshot(), found[0].version)
+                self._weigh(found[1])
             if self.fallback is None:
                 raise
             return self.fallback

@@ -3,10 +3,10 @@
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 
 from billhook.connectors.state.checkpoints import BEFORE_ALL, CheckpointWriter, Lineage, Stored
@@ -20,6 +20,7 @@ from billhook.daemon.log.rows import TENANT, Row
 from billhook.daemon.suspects import MAX_FAILURES
 from billhook.daemon.tenants.loader import ModelLoader
 from billhook.daemon.tenants.tenant import Served, Tenant
+from billhook.daemon.tenants.versions import BURST
 from billhook.errors import Lost
 
 NewWriter = Callable[[], CheckpointWriter]
@@ -75,12 +76,26 @@ class Tenants(dict[str, Tenant]):
                 lenders[each.name] = each.serve(fetch).snapshot
         return snapshot.borrowing(lenders) if snapshot.loans else snapshot
 
-    def train(self, rows: Sequence[Row], new_writer: NewWriter) -> list[Unlearned]:
-        """Learn one owner's rows in their order. Other threads may do the same for other owners."""
+    def is_loaded(self, name: str) -> bool:
+        return name in self and self[name].is_loaded
+
+    def train(
+        self, rows: Sequence[Row], burst_starts: Set[int], new_writer: NewWriter
+    ) -> list[Unlearned]:
+        """Learn one owner's rows in their order. Other threads may do the same for other owners.
+
+        A version is kept just before each row whose `id` is among `burst_starts`.
+        """
         unlearned = []
-        for name, run in groupby(rows, itemgetter(TENANT)):
-            unlearned += self._train(self.ensure(name), list(run))
-            self.make_room(new_writer)
+        cuts = (
+            [at for at, row in enumerate(rows) if id(row) in burst_starts] if burst_starts else []
+        )
+        for first, stop in pairwise([0, *cuts, len(rows)]):
+            if first in cuts and first < stop:
+                self.keep_versions([rows[first][TENANT]], BURST, new_writer)
+            for name, run in groupby(rows[first:stop], itemgetter(TENANT)):
+                unlearned += self._train(self.ensure(name), list(run))
+                self.make_room(new_writer)
         return unlearned
 
     def _train(self, tenant: Tenant, rows: list[Row]) -> list[Unlearned]:
