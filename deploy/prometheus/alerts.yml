@@ -40,6 +40,15 @@ groups:
         annotations:
           summary: "The model of tenant {{ $labels.tenant }} is damaged or keeps failing; roll it back"
 
+      - alert: BillhookDataLost
+        # Most losses are accepted at start-up, before a first scrape could show the counter rise.
+        expr: |
+          increase(billhook_losses_total[1h]) > 0
+          or (billhook_losses_total > 0 and on (job, instance) time() - process_start_time_seconds < 3600)
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} went on past lost or damaged data; its log says what was lost"
+
       - alert: BillhookLagging
         expr: sum by (job) (billhook_consumer_lag + billhook_backlog_records) > 10000
         for: 10m

@@ -65,6 +65,21 @@ tests:
       - {expr: *firing, eval_time: 20m}
       - {expr: *firing, eval_time: 30m, exp_samples: [{labels: '{alertname="BillhookLearnerStalled"}', value: 1}]}
 
+  - name: one daemon accepts a loss as it starts, one meets a loss later, and one has none
+    interval: 1m
+    input_series:
+      - {series: 'billhook_losses_total{job="billhook", instance="at-start"}', values: 1+0x180}
+      - {series: 'billhook_losses_total{job="billhook", instance="later"}', values: 0+0x90 1+0x89}
+      - {series: 'billhook_losses_total{job="billhook", instance="whole"}', values: 0+0x180}
+      - {series: 'process_start_time_seconds{job="billhook", instance="at-start"}', values: 0+0x180}
+      - {series: 'process_start_time_seconds{job="billhook", instance="later"}', values: 0+0x180}
+      - {series: 'process_start_time_seconds{job="billhook", instance="whole"}', values: 0+0x180}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 5m, exp_samples: [{labels: '{alertname="BillhookDataLost"}', value: 1}]}
+      - {expr: *firing, eval_time: 80m}
+      - {expr: *firing, eval_time: 100m, exp_samples: [{labels: '{alertname="BillhookDataLost"}', value: 1}]}
+      - {expr: *firing, eval_time: 180m}
+
   - name: checkpoints stop
     interval: 1m
     input_series:

@@ -66,6 +66,22 @@ def test_memory_stays_in_proportion_to_any_request(fleet, shape, mib):
     assert peak_mib(daemon) - idle < 300 + 6 * mib
 
 
+def test_new_field_names_in_each_request_leave_nothing_behind(fleet):
+    def ask(numbers):
+        for number in numbers:
+            names = (f"{number}/{n}".ljust(100_000, "x") for n in range(3))
+            record = dict(zip(names, (1, "a b", {"c": 2}), strict=True))
+            assert daemon.http.post("/v1/predict", json=record | {"id": number}).json()["label"]
+        until(lambda: daemon.metric("billhook_backlog_records") == 0)
+        return daemon.metric("process_resident_memory_bytes") / MIB
+
+    daemon = fleet.one().start().ready()
+    daemon.post(make_records(200))
+    settle([daemon], 200)
+    warm = ask(range(150))
+    assert ask(range(150, 450)) - warm < 30  # They hold 90 MiB of names.
+
+
 @pytest.mark.parametrize("count", [20_000, pytest.param(100_000, marks=pytest.mark.chaos)])
 def test_a_long_answer_is_sent_as_it_is_made(fleet, count):
     daemon = fleet.one().start().ready()

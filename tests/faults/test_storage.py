@@ -109,6 +109,28 @@ def test_an_idle_tenants_only_copy_is_never_replaced_silently(checkpointed):
     assert_exactly_once([daemon], other + make_records(390))
 
 
+def test_accepting_a_damaged_model_keeps_its_older_versions_and_its_freeze(checkpointed):
+    daemon, records = checkpointed
+    daemon.start().ready().http.post("/v1/freeze")
+    daemon.stop()
+    sql(daemon, "DELETE FROM blobs WHERE name = ?", heads(daemon)[-1][1]["tenants"]["default"][0])
+    assert_exactly_once([daemon.start(accept_loss=True)], records[:260])
+    assert daemon.models()[0]["frozen"]
+    assert daemon.http.post("/v1/rollback?version=130").json()["applied"]
+    assert_exactly_once([daemon], records[:130])
+
+
+def test_the_log_can_be_json_with_a_line_for_each_event(fleet):
+    daemon = fleet.one(log_format="json").start().ready()
+    daemon.post([each | {"text": "private words"} for each in make_records(10)])
+    settle([daemon], 10)
+    daemon.http.post("/v1/freeze")
+    daemon.stop()
+    lines = [orjson.loads(line) for line in daemon.log().splitlines()]
+    events = [(each["event"], each.get("tenant")) for each in lines if "event" in each]
+    assert events == [("owner", None), ("order", "default")] and "private" not in daemon.log()
+
+
 def test_a_newer_checkpoint_or_database_is_refused_and_left_alone(checkpointed):
     daemon, _ = checkpointed
     blob = orjson.dumps(heads(daemon)[-1][1] | {"format": 99})
