@@ -16,6 +16,7 @@ import psutil
 
 from benchmarks.daemon_load import messages
 from benchmarks.tables import print_table, write_table
+from billhook.daemon.settings import Settings
 from tests.faults.harness import Fleet, owned_outcome, post_until_accepted
 
 DOC = Path(__file__).parents[1] / "docs" / "benchmarks" / "tenants.md"
@@ -48,11 +49,11 @@ def peak_mib(pid):
     return int(status.partition("VmHWM:")[2].split()[0]) // 1024
 
 
-def measure(records):
+def measure(records, room_mb):
     """Return the daemon's CPU time up to a checkpoint of all the records, its models, how many of
     them are in memory, and its peak memory."""
     with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder), {}) as fleet:
-        daemon = fleet.one().start().ready()
+        daemon = fleet.one(max_loaded_mb=room_mb).start().ready()
         process, idle_mib = psutil.Process(daemon.pid), peak_mib(daemon.pid)
         began_s = sum(process.cpu_times()[:2])
         for batch in batched(records, BATCH, strict=False):
@@ -66,9 +67,10 @@ def measure(records):
         return cpu_s, outcome, loaded, peak_mib(daemon.pid) - idle_mib
 
 
-def compare(records):
-    sorted_s, expected, *_ = measure(sorted(records, key=itemgetter("tenant")))
-    mixed_s, outcome, loaded, peak = measure(records)
+def compare(records, tenants):
+    room_mb = Settings.max_loaded_mb * tenants // 1_000  # A smaller run is as short of room.
+    sorted_s, expected, *_ = measure(sorted(records, key=itemgetter("tenant")), room_mb)
+    mixed_s, outcome, loaded, peak = measure(records, room_mb)
     assert outcome == expected, "the order of the tenants has changed a model"
     print(f"{sorted_s:.1f} s sorted, {mixed_s:.1f} s interleaved", flush=True)
     return [f"{len(outcome):,}", f"{mixed_s / sorted_s:.1f}", f"{loaded:,}", f"{peak:,}"]
@@ -81,8 +83,8 @@ def main():
     parser.add_argument("--tenants", type=int, default=1_000)
     parser.add_argument("--only", nargs="+", choices=kinds)
     options = parser.parse_args()
-    names = options.only or kinds
-    rows = [[name, *compare(kinds[name](options.data, options.tenants))] for name in names]
+    names, tenants = options.only or kinds, options.tenants
+    rows = [[name, *compare(kinds[name](options.data, tenants), tenants)] for name in names]
     if options.only:
         print_table(HEADER, rows)
     else:

@@ -93,10 +93,10 @@ def test_a_damaged_model_answers_from_its_newest_whole_version(tmp_path, caplog)
 
 
 def test_a_record_that_a_model_cannot_answer_costs_no_other(client, monkeypatch):
-    def fail(snapshot, records, *rest):
+    def fail(snapshot, records, **options):
         if POISON["text"] in [each.get("text") for each in records]:
             raise IndexError
-        return probabilities(snapshot, records, *rest)
+        return probabilities(snapshot, records, **options)
 
     probabilities, records = Snapshot.probabilities, make_records(200)
     client.learn(records)
