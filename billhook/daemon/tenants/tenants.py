@@ -148,9 +148,10 @@ class Tenants(dict[str, Tenant]):
     def keep_versions(self, names: Iterable[str], reason: str, new_writer: NewWriter) -> None:
         """Keep these tenants' models as they stand, to roll back to."""
         tenants = list(filter(None, map(self.get, names)))
-        self.put_away([each for each in tenants if each.changed], new_writer())
-        for tenant in tenants:
-            tenant.keep_version(reason)
+        with self._storing:
+            self.put_away([each for each in tenants if each.changed], new_writer())
+            for tenant in tenants:
+                tenant.keep_version(reason)
 
     def put_away(self, tenants: Sequence[Tenant], writer: CheckpointWriter) -> None:
         """Store models ahead of a checkpoint. After a crash they are garbage, and are replayed."""
