@@ -90,7 +90,7 @@ class Model:
     categories: list[str] = field(default_factory=list)
     """Fields that a frame has declared to be categories, beside those in the settings."""
     reads_amounts: bool = True
-    """False for a model of format 1, which learned "$5" and "0,5" as categories."""
+    """False for a model of format 1, which learned "$5", "0,5" and "31.01.2025" as categories."""
     ranked: RankedAnswers = field(default_factory=RankedAnswers)
     samples: Samples = field(default_factory=Samples)
     names: FieldNames = field(default_factory=FieldNames)
@@ -109,7 +109,8 @@ class Model:
 
     def _roles(self) -> Roles:
         categories = *field_names(self.settings.categories), *self.categories
-        return shared_roles(field_names(self.settings.ignore), categories, self.reads_amounts)
+        ignored, date_order = field_names(self.settings.ignore), self.settings.date_order
+        return shared_roles(ignored, categories, self.reads_amounts, date_order)
 
     def add_categories(self, names: Sequence[str]) -> None:
         """A field already learned as a number stays one, or what was learned would be lost."""

@@ -12,6 +12,7 @@ POLICIES = ("sdp", "kappa", "diversity", "best", "newest", "all")
 OBJECTIVES = ("residual", "paper", "balanced")
 MEMBERS = ("mixed", "trees", "scorers", "chunk-trees")
 SOLVERS = ("lowrank", "scs")
+DATE_ORDERS = ("auto", "day-first", "month-first")
 ROUTERS = ("neighbour", "tree", "bayes")
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -46,6 +47,7 @@ class ModelSettings:
     router: str = setting("neighbour", "what picks the specialist that answers", choices=ROUTERS)
     ignore: str = setting("", "fields that are no features", many=True)
     categories: str = setting("", "fields whose values are names, even if numbers", many=True)
+    date_order: str = setting("auto", "how to read a date such as 01/02/2025", choices=DATE_ORDERS)
 
     def __post_init__(self) -> None:
         check_settings(self)

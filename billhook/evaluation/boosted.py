@@ -9,7 +9,8 @@ import numpy as np
 
 from billhook.arrays import Floats
 from billhook.core.data.labels import label_key
-from billhook.core.features.strings import SHORT_CHARS, Timestamp, meaning
+from billhook.core.features.strings import SHORT_CHARS, meaning
+from billhook.core.features.timestamps import Timestamp
 from billhook.evaluation.blocks import Block
 from billhook.evaluation.peers import leaves
 from billhook.evaluation.protocol import Answers

@@ -24,7 +24,8 @@ _BLOCK_CHARS = 1_000_000
 _SIGNS = r"\pN\pZ\s.,'\x{2019}+\-"
 _SPREADSHEET_NUMBER = rf"^[{_SIGNS}]*[,'\x{{2019}}\xa0\x{{202f}}]\pN[{_SIGNS}eE]*$"
 _AMOUNT = rf"^[{_SIGNS}(A-Z]*[{UNIT_SIGNS}][{_SIGNS})]*$"
-_REWRITTEN = f"{_SPREADSHEET_NUMBER}|{_AMOUNT}"
+_LOSS = rf"^\s*(\([{_SIGNS}]+\)|[{_SIGNS}]+-|\x{{2212}}[{_SIGNS}eE]+)\s*$"
+_REWRITTEN = f"{_SPREADSHEET_NUMBER}|{_AMOUNT}|{_LOSS}"
 """It matches at least the cells that the general reader rewrites, such as 0,5, 1'234 and $5."""
 
 

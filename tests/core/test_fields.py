@@ -130,3 +130,15 @@ def test_the_daemon_serves_the_fields_and_names_a_good_label_that_is_no_class(tm
         assert [each["field"] for each in found["warnings"]] == ["y"]
         assert report["health"] == "no_good_class" and "'ok'" in report["budget"]["problem"]
         assert report["auc"] > 0.8 and client.get("/metrics").text.count("billhook_pr_auc{") == 1
+
+
+@pytest.mark.parametrize(
+    ("order", "read_as"), [("auto", "partly timestamp"), ("day-first", "timestamp")]
+)
+def test_dates_that_can_be_read_two_ways_are_not_guessed(order, read_as):
+    days, model = pd.date_range("2025-01-01", periods=300), Classifier(date_order=order)
+    model.learn_many(pd.DataFrame({"day": days.strftime("%d/%m/%Y")}), days.weekday > 4)
+    report = model.fields()
+    assert report.fields[0].read_as == read_as
+    assert ("dates" in [each.kind for each in report.warnings]) == (order == "auto")
+    assert order == "auto" or model.predict_one({"day": "01/11/2025"}) is True

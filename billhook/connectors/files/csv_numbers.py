@@ -10,10 +10,10 @@ import orjson
 
 from billhook.connectors.files.source import BadFile
 from billhook.core.features.numerals import (
+    DRESSED,
     GROUPING,
     NUMERAL,
     PLAIN,
-    UNIT_SIGNS,
     marks_that_fit,
     without_unit,
 )
@@ -105,7 +105,7 @@ def _rewrite_whole(rows: list[CsvRow], at: int, mark: str) -> bool:
 def without_units(rows: Iterator[CsvRow], columns: list[int]) -> Iterator[CsvRow]:
     """Rewrite each cell of `columns` that is an amount and no more. Its decimal mark stays."""
     for line, cells in rows:
-        if any(map("".join(cells).__contains__, UNIT_SIGNS)):
+        if DRESSED.search("\n".join(cells)):
             for at in columns:
                 cells[at] = without_unit(cells[at])
         yield line, cells

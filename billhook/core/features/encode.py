@@ -44,10 +44,10 @@ from billhook.core.features.normalise import plain
 from billhook.core.features.strings import (
     SHORT_CHARS,
     Strings,
-    Timestamp,
     cached_meaning,
     within_limits,
 )
+from billhook.core.features.timestamps import Timestamp
 from billhook.core.features.tokens import tokenise
 from billhook.errors import BadRecord
 
@@ -64,7 +64,7 @@ class Encoder:
     """Collects records one at a time. A bad record leaves no trace in the batch."""
 
     def __init__(self, roles: Roles = NO_ROLES) -> None:
-        self._roles, self._reads_amounts = roles, roles.reads_amounts
+        self._roles = roles
         self._starts, self._string_starts = [0], [0]
         self._fields: list[int] = []
         self._numbers: list[float] = []
@@ -173,7 +173,7 @@ class Encoder:
             self._text_room -= len(value) if value.isascii() else MAX_RECORD_CHARS
             self._strings.append((key, value))
             return
-        meant: Any = cached_meaning(value, self._reads_amounts)
+        meant: Any = cached_meaning(value, self._roles.reads_amounts, self._roles.date_order)
         if type(meant) is str:
             self._strings.append((key, meant))
             if len(meant) > SHORT_CHARS:  # Normalising has made it longer.

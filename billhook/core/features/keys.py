@@ -59,11 +59,13 @@ class Roles:
         ignored: Iterable[str] = (),
         categories: Iterable[str] = (),
         reads_amounts: bool = True,
+        date_order: str = "auto",
     ) -> None:
         self.marks = dict.fromkeys(map(field_key, categories), CATEGORY)
         self.marks |= dict.fromkeys(map(field_key, ignored), IGNORED)
         self.reads_amounts = reads_amounts
-        """Whether a string such as "$5" or "0,5" is a number."""
+        """Whether a string such as "$5" or "0,5" is a number, and "31.01.2025" a date."""
+        self.date_order = date_order
         self.keys = NameCache(self._keys)
         """`keys[names]` is the `key` of each, and `arrays[names]` the same as an array."""
         self.arrays = NameCache(lambda names: np.array(self._keys(names), np.int64))
@@ -89,4 +91,4 @@ def _is_cached(name: Any) -> bool:
 shared_roles = lru_cache(maxsize=64)(Roles)
 """Tenants with equal settings share one `Roles`, and so its cache."""
 
-NO_ROLES = shared_roles((), (), True)
+NO_ROLES = shared_roles((), (), True, "auto")

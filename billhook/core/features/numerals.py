@@ -21,20 +21,24 @@ UNIT_SIGNS = "$€£¥₹%"
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹])"
 _DIGITS = r"\d(?:[\d.,'\N{RIGHT SINGLE QUOTATION MARK}\s]{0,30}\d)?"
 _AMOUNT = re.compile(rf"(-?){_CURRENCY}\s*(-?{_DIGITS})|(-?)({_DIGITS})\s*(?:{_CURRENCY}|(%))")
+_LOSS = re.compile(r"\((.+)\)|(.+)-")
+DRESSED = re.compile(rf"[{UNIT_SIGNS}\N{{MINUS SIGN}}]|\d\)|\d-(?!\w)")
+"""Finds at least the cells that `without_unit` changes."""
 
 
 def without_unit(cell: str) -> str:
-    """Drop the currency of an amount, and keep its decimal mark. Brackets mean a loss.
+    """Drop the currency of an amount, and keep its decimal mark. Accountants write a loss in
+    brackets, or with its minus sign last.
 
-    >>> [without_unit(cell) for cell in ("$1,200.50", "-3,5 €", "($7)", "12%", "50% off")]
-    ['1,200.50', '-3,5', '-7', '12e-2', '50% off']
+    >>> [without_unit(cell) for cell in ("$1,200.50", "-3,5 €", "($7)", "7-", "12%", "50% off")]
+    ['1,200.50', '-3,5', '-7', '-7', '12e-2', '50% off']
     """
-    text = cell.strip()
-    if text.startswith("(") and text.endswith(")"):
-        text = f"-{text[1:-1]}"
-    if not (found := _AMOUNT.fullmatch(text)):
-        return cell
-    return "".join(found.groups("")).replace("%", "e-2")
+    text = cell.strip().replace("\N{MINUS SIGN}", "-")
+    if loss := _LOSS.fullmatch(text):
+        text = f"-{loss[1] or loss[2]}"
+    if found := _AMOUNT.fullmatch(text):
+        return "".join(found.groups("")).replace("%", "e-2")
+    return text if text[:1] == "-" and text[-1].isdecimal() and marks_that_fit(text) else cell
 
 
 def marks_that_fit(cell: str) -> str:

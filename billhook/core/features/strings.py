@@ -2,15 +2,14 @@
 
 import math
 import re
-from datetime import datetime
 from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple
 
 from billhook.core.data.limits import MAX_RECORD_CHARS, MAX_STRINGS, MAX_TEXT_CHARS
 from billhook.core.features.normalise import plain
 from billhook.core.features.numerals import plain_numeral
+from billhook.core.features.timestamps import Timestamp, in_iso, iso_timestamp
 
 Strings = list[tuple[int, str]]
 """Each with the key of its field."""
@@ -23,22 +22,12 @@ _PADDING = 8
 Padding with invisible characters then does not push the words out."""
 
 _SPELLED = {"true": 1.0, "false": 0.0} | dict.fromkeys(("nan", "inf", "infinity"), math.nan)
-_TIMESTAMP = re.compile(
-    r"(?:19|2[01])\d\d[-/]\d\d[-/]\d\d(?:[T ]\d\d:\d\d[\d:.,]* ?(?:Z|UTC|[-+]\d\d[\d:]*)?)?"
-)
-_DATE_CHARS = 10
-_EPOCH = datetime(1970, 1, 1)
+_DIGIT = re.compile(r"\d")
 
 
-class Timestamp(NamedTuple):
-    local_s: float
-    """Seconds from 1970 to the time as written."""
-    offset_s: float
-    """Seconds ahead of UTC; NaN if none is written."""
-    has_time: bool
-
-
-def meaning(text: str, reads_amounts: bool = True) -> int | float | Timestamp | str:
+def meaning(
+    text: str, reads_amounts: bool = True, date_order: str = "auto"
+) -> int | float | Timestamp | str:
     """Read a short string. NaN is a missing value, and a string comes back normalised.
 
     >>> [meaning(text) for text in ("7", " 0,5 ", "$5", "", "red")]
@@ -46,16 +35,17 @@ def meaning(text: str, reads_amounts: bool = True) -> int | float | Timestamp | 
     >>> meaning("1970-01-02T00:00+01:00")
     Timestamp(local_s=86400.0, offset_s=3600.0, has_time=True)
     """
-    if not (text := plain(text).strip()):
+    if not (text := plain(text).strip().rstrip("\0")):  # Exports of fixed width pad with NULs.
         return math.nan
-    if text[0] not in "0123456789+-." and not any(map(str.isdigit, text[:6])):
+    if text[0] not in "+-" and not _DIGIT.search(text):
         return _SPELLED.get(text.lower(), text)
-    if _TIMESTAMP.fullmatch(text):
-        return _timestamp(text) or text
-    number = _number(text)
-    if number is None and reads_amounts:
-        number = _number(plain_numeral(text))
-    return text if number is None else number
+    if timestamp := iso_timestamp(text):
+        return timestamp
+    if (number := _number(text)) is not None or not reads_amounts:
+        return text if number is None else number
+    if (number := _number(plain_numeral(text))) is not None:
+        return number
+    return iso_timestamp(in_iso(text, date_order)) or text
 
 
 cached_meaning = lru_cache(maxsize=4096)(meaning)
@@ -70,17 +60,6 @@ def _number(text: str) -> int | float | None:
         return int(text)
     # Python would take "1_000" for a number, and a hash such as "12e4567" for infinity.
     return None if "_" in text or (math.isinf(number) and text[-1].isdigit()) else number
-
-
-def _timestamp(text: str) -> Timestamp | None:
-    date, time = text[:_DATE_CHARS], text[_DATE_CHARS + 1 :].replace(" ", "").replace("UTC", "Z")
-    try:
-        written = datetime.fromisoformat(f"{date.replace('/', '-')}T{time or '00'}")
-    except ValueError:
-        return None
-    if (offset := written.utcoffset()) is None:
-        return Timestamp((written - _EPOCH).total_seconds(), math.nan, bool(time))
-    return Timestamp(written.timestamp() + offset.total_seconds(), offset.total_seconds(), True)
 
 
 def within_limits(strings: Strings) -> Strings:

@@ -6,7 +6,7 @@ import numpy as np
 
 from billhook.arrays import Bools, Doubles, Ints
 from billhook.core.data.batch import VALUE, WORD, Batch, row_of_each
-from billhook.core.features.derived import AGE, WEEKDAY
+from billhook.core.features.derived import AGE
 from billhook.core.features.keys import KEY_BITS
 from billhook.core.report.ranking import Ranking
 
@@ -35,8 +35,12 @@ class Column(NamedTuple):
         n_present, n_values = np.count_nonzero(has_number | has_tokens), np.count_nonzero(is_value)
         if not n_present:
             return cls("missing", numbers)
-        if np.count_nonzero(_numbers(batch, (key + WEEKDAY) & KEY_BITS) > 0) > 0.9 * n_present:
+        is_dated = np.isfinite(days)
+        if np.count_nonzero(is_dated) > 0.9 * n_present:
             return cls("timestamp", days)
+        is_undated = has_tokens & ~has_number & ~is_dated
+        if min(np.count_nonzero(is_dated), np.count_nonzero(is_undated)) >= 0.1 * n_present:
+            return cls("partly timestamp", np.where(is_undated, 0, days))
         if 2 * np.count_nonzero(has_number) > n_present:
             is_long = 2 * np.count_nonzero(has_number & has_tokens) > n_present
             values = np.where(has_tokens, hashes, numbers) if is_long else numbers
@@ -69,7 +73,7 @@ class Column(NamedTuple):
 
         Time always moves, so of a timestamp only its presence counts.
         """
-        bins = self.bins(BINS).clip(0, 1 if self.kind == "timestamp" else BINS + 2)
+        bins = self.bins(BINS).clip(0, 1 if "timestamp" in self.kind else BINS + 2)
         sizes = np.bincount(y[is_later])
         within = [_shift(bins[y == c], is_later[y == c]) for c in np.flatnonzero(sizes)]
         return _shift(bins, is_later), float(np.average(within, weights=sizes[sizes > 0]))

@@ -109,6 +109,12 @@ class FieldInspector:
                     f"{each.auc_alone:.3f}); if it is only known after the label, ignore it"
                 )
                 yield FieldWarning("leak", each.name, message)
+            if each.read_as == "partly timestamp":
+                message = (
+                    f"only some values of {each.name!r} are read as dates; if the others are like "
+                    "01/02/2025, set date_order (--date-order) to day-first or month-first"
+                )
+                yield FieldWarning("dates", each.name, message)
             lack = (each.missing_when_asked or 0) - (each.missing or 0)
             if (each.importance or 0) >= RELIED_ON and lack >= LEAST_LACK:
                 message = (

@@ -141,7 +141,8 @@ class FieldSummary:
 
     name: str
     read_as: str
-    """One of "number", "code", "category", "tags", "text", "timestamp", "missing" and "ignored"."""
+    """One of "number", "code", "category", "tags", "text", "timestamp", "partly timestamp",
+    "missing" and "ignored"."""
     missing: float | None = None
     """Its share of the latest labelled records."""
     missing_when_asked: float | None = None
@@ -157,7 +158,7 @@ class FieldSummary:
 @dataclass(frozen=True)
 class FieldWarning:
     kind: str
-    """One of "leak", "missing" and "unknown"."""
+    """One of "leak", "missing", "dates" and "unknown"."""
     field: str
     message: str
 

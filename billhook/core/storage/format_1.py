@@ -67,7 +67,7 @@ def upgrade(tree: Node) -> Node:
     for part in (model, mixture, *mixture["ensembles"]):
         _reset_idle_settings(part["settings"])
         part["settings"]["label_delay"] = 1_000
-        part["settings"] |= {"ignore": "", "categories": ""}
+        part["settings"] |= {"ignore": "", "categories": "", "date_order": "auto"}
     model |= {"categories": [], "reads_amounts": False}
     model |= {"ranked": _blank("ranked-answers"), "samples": _blank("samples")}
     model["names"] = _blank("field-names")

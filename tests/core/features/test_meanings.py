@@ -100,6 +100,9 @@ def test_the_field_that_decides_the_label_is_learned(table):
         (5, 5.0, "5", " 5 ", "$5", "5 €", "\uff15", Decimal(5), np.int8(5)),
         (0.5, "0,5", "50%", ".5"),
         (-1234.5, "-1,234.5", "-1.234,5", "($1,234.50)"),
+        (-0.25, "\u22120.25", "(0.25)", "0,25-", "-0.25\0\0"),
+        ("2025-01-31T21:30", "31.01.2025 21:30", "1/31/2025 9:30 PM", "31/1/2025 21:30:00"),
+        ("2025-02-03T09:30+01:00", "Mon, 3 Feb 2025 09:30:00 +0100", "February 3, 2025 9:30+01"),
         (2**40, float(2**40), str(2**40), np.int64(2**40)),
         (2**60, float(2**60), str(2**60), np.uint64(2**60), Decimal(2**60)),
         (START, "2025-01-01T00:00Z", "2025/01/01 00:00:00 UTC", pd.Timestamp(START)),
@@ -196,3 +199,11 @@ def test_long_field_names_are_not_kept():
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert kept < 500_000
+
+
+def test_timestamps_do_not_make_short_messages_a_table():
+    rng, model = np.random.default_rng(0), Classifier()
+    for n, at in enumerate(times(rng)[:320]):
+        text = " ".join(f"word{each}" for each in rng.integers(5_000, size=7))
+        model.learn_one({"text": text, "sent": int(at.timestamp()), "seen": at}, n % 2)
+    assert model.is_text
