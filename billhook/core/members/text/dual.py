@@ -230,7 +230,8 @@ def undo(
     for c in range(len(push)):
         back[c] = -push[c]
     for token in row:
-        if (slot := find(keys, token)) >= 0:
+        slot = find(keys, token)  # numba cannot inline a step in an assignment expression.
+        if slot >= 0:
             _add(cells[slot], label, -count, back)
 
 
