@@ -58,7 +58,9 @@ class Settings:
         10.0, "silence after which the group moves a daemon's tenants", within=(1, 300)
     )
     checkpoint_interval_s: float = setting(
-        10.0, "longest that a change waits for a checkpoint", within=(0, 86_400)
+        10.0,
+        "longest that a change waits for a checkpoint, unless the log is far ahead",
+        within=(0, 86_400),
     )
     max_backlog: int = setting(200_000, "records logged and not yet learned", within=(1, 10**9))
     max_backlog_mb: int = setting(1024, "MiB logged and not yet learned", within=(1, 10**6))
