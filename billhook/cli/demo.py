@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=at_least(0.001, float),
         metavar="PER_SECOND",
         help=f"records a second (default: {FILE_RATE} from a file, else {BUILTIN_RATE} generated "
-        "messages and a quarter as many Spambase rows)",
+        "messages, and as many records again for the other three tenants)",
     )
     add(
         "--max-false-positives",
@@ -39,11 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> None:
-    from billhook.demo.feeds import builtin_feeds, file_feed
+    from billhook.demo.feeds import builtin_feeds, file_feed, real_life_feeds
 
     settings, path = _settings(arguments), arguments.data
     if path is None:
-        feeds, rate = builtin_feeds({}), BUILTIN_RATE
+        feeds, rate = builtin_feeds({}) + real_life_feeds(), BUILTIN_RATE
     else:
         seed = settings.model.seed if arguments.shuffle else None
         feed = file_feed(path, settings.layout, file_options(arguments), seed, Rejections(path))

@@ -22,7 +22,9 @@ class Role(IntEnum):
     ADMIN = 3
 
 
-_POSTS = {"/v1/predict": Role.READ, "/v1/learn": Role.LEARN, "/v1/label": Role.LEARN}
+_POSTS = dict.fromkeys(("/v1/predict", "/v1/trial"), Role.READ) | dict.fromkeys(
+    ("/v1/learn", "/v1/label", "/v1/trial/teach", "/v1/trial/file"), Role.LEARN
+)
 
 
 def role_needed(method: str, path: str) -> Role:

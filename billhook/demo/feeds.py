@@ -4,14 +4,19 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from billhook.connectors.files import BadFile, FileOptions, read_records
 from billhook.connectors.records import Layout, Record
 from billhook.demo.mail import MailStream
+from billhook.demo.office import CARELESS, Ask, Office
+from billhook.demo.payments import SCHEME_RECORDS, payments
 
 MAIL, SPAMBASE = "generated-mail", "spambase"
+REPORTED, PAYMENTS = "reported-mail", "generated-payments"
 SPAMBASE_FILE = Path(__file__).parent / "data" / "spambase.csv.gz"
 TICK_S = 0.25
 MAX_BATCH = 5000
@@ -33,6 +38,8 @@ class Feed:
     """Empty until the stream stops, and then a sentence on why."""
     mail: MailStream | None = None
     """What writes the records, if they are generated."""
+    office: Office | None = None
+    """Who receives the records, if their labels are not to be sent with them."""
 
     def take(self, count: int) -> list[Record]:
         batch: list[Record] = []
@@ -61,7 +68,7 @@ def builtin_feeds(played: Mapping[str, int]) -> list[Feed]:
         Feed(
             "Generated mail, not real messages. When a spam campaign imitates good mail, "
             "watch the error jump, then fall.",
-            map(_mail_record, mail),
+            map(partial(_record, MAIL), mail),
             played=mail_from,
             mail=mail,
         ),
@@ -75,9 +82,30 @@ def builtin_feeds(played: Mapping[str, int]) -> list[Feed]:
     ]
 
 
-def _mail_record(message: dict[str, str]) -> Record:
-    label = message.pop("label")
-    return Record(MAIL, message, label, None, 1.0)
+def real_life_feeds() -> list[Feed]:
+    """The two further tenants of `billhook demo`. One needs answers, so Kafka is not fed them."""
+    mail = MailStream(seed=1)
+    return [
+        Feed(
+            "Generated mail whose users report only mistakes, and late. "
+            f"One of them, {CARELESS}, also reports wanted mail as spam.",
+            map(partial(_record, REPORTED), mail),
+            pace=0.25,
+            mail=mail,
+            office=Office(),
+        ),
+        Feed(
+            "Generated card payments, of which 2% are fraud. The fraudsters change their scheme "
+            f"every {SCHEME_RECORDS:,} payments.",
+            map(partial(_record, PAYMENTS), payments()),
+            pace=0.5,
+        ),
+    ]
+
+
+def _record(tenant: str, fields: dict[str, Any]) -> Record:
+    label = fields.pop("label")
+    return Record(tenant, fields, label, None, 1.0)
 
 
 def file_feed(
@@ -105,7 +133,7 @@ def describe(feeds: Sequence[Feed]) -> dict[str, dict[str, str | bool]]:
     """What the page says about each tenant."""
     return {
         tenant: {
-            "about": feed.about,
+            "about": feed.about + _truth(feed.office),
             "warning": feed.warning,
             "ended": feed.ended,
             "generated": feed.mail is not None,
@@ -115,12 +143,21 @@ def describe(feeds: Sequence[Feed]) -> dict[str, dict[str, str | bool]]:
     }
 
 
+def _truth(office: Office | None) -> str:
+    if office is None or (error := office.error) is None:
+        return ""
+    return (
+        f" Only the demo knows the true error on the other users' mail, which is now {error:.1%}."
+    )
+
+
 def play(
     feeds: Sequence[Feed],
     deliver: Callable[[list[Record]], object],
     rate: float,
     stopping: threading.Event,
     tell: Callable[[str], None],
+    ask: Ask | None = None,
 ) -> None:
     """Deliver `rate` records a second from each feed, times its pace, until all have ended."""
     owed = [0.0] * len(feeds)
@@ -131,7 +168,8 @@ def play(
             if feed.ended:
                 continue
             count, owed[index] = divmod(owed[index] + rate * feed.pace * tick_s, 1)
-            if batch := feed.take(int(count)):
+            batch = feed.take(int(count))
+            if batch := feed.office.receive(batch, ask) if feed.office and ask else batch:
                 deliver(batch)
             if feed.ended and feed.tenants:
                 tell(f"{', '.join(sorted(feed.tenants)[:5])}: {feed.ended}")

@@ -5,15 +5,19 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 
-from fastapi import FastAPI
+from fastapi import FastAPI, HTTPException
 
+from billhook.connectors.formats.decoder import Decoded
 from billhook.connectors.records import Record
+from billhook.core.data.labels import Label
 from billhook.daemon.daemon import Daemon
 from billhook.daemon.http.app import create_app
 from billhook.daemon.http.page import describe_sources
 from billhook.daemon.http.server import serve
+from billhook.daemon.ingest.predictions import predict, row_to_keep
+from billhook.daemon.log.rows import PREDICTED
 from billhook.daemon.settings import Settings
-from billhook.demo.feeds import Feed, describe, play
+from billhook.demo.feeds import MAIL, Feed, describe, play
 from billhook.demo.mail import MailStream
 from billhook.errors import Unavailable
 
@@ -25,9 +29,8 @@ def show(settings: Settings, feeds: Sequence[Feed], rate: float, tell: Tell) -> 
     daemon = Daemon(settings)
     app = create_app(daemon)
     describe_sources(app, partial(describe, feeds))
-    for feed in feeds:
-        if feed.mail:
-            _add_mail_routes(app, feed.mail)
+    if any(feed.mail for feed in feeds):
+        _add_mail_routes(app, feeds)
 
     def begin(url: str) -> None:
         tell(f"\n  Watch it learn at {url}/   (Ctrl-C stops the demo)\n")
@@ -37,15 +40,30 @@ def show(settings: Settings, feeds: Sequence[Feed], rate: float, tell: Tell) -> 
     serve(daemon, app, begin)
 
 
-def _add_mail_routes(app: FastAPI, mail: MailStream) -> None:
+def _add_mail_routes(app: FastAPI, feeds: Sequence[Feed]) -> None:
+    def mail_of(tenant: str) -> MailStream:
+        if mail := next((feed.mail for feed in feeds if tenant in feed.tenants), None):
+            return mail
+        raise HTTPException(404, "this tenant gets no generated mail")
+
     @app.post("/v1/demo/campaign")
-    def start_campaign() -> dict[str, bool]:
-        mail.start_campaign()
+    def start_campaign(tenant: str = MAIL) -> dict[str, bool]:
+        mail_of(tenant).start_campaign()
         return {"started": True}
 
     @app.get("/v1/demo/message")
-    def write_message() -> dict[str, str]:
-        return {"text": mail.sample_text(Random())}
+    def write_message(tenant: str = MAIL) -> dict[str, str]:
+        return {"text": mail_of(tenant).sample_text(Random())}
+
+
+def ask(daemon: Daemon, records: Sequence[Record]) -> list[Label | None]:
+    """Predict records and keep them for their labels, as `POST /v1/predict` does."""
+    answers = predict(daemon.shards, Decoded(list(enumerate(records))), daemon.settings.verdicts)
+    rows = (
+        row_to_keep(records[at], ("process", None, at), answers[at], PREDICTED) for at in answers
+    )
+    daemon.intake.keep(list(filter(None, rows)), regardless=True)
+    return [answer["label"] for answer in answers.values()]
 
 
 def _play(daemon: Daemon, feeds: Sequence[Feed], rate: float, tell: Tell) -> None:
@@ -53,9 +71,11 @@ def _play(daemon: Daemon, feeds: Sequence[Feed], rate: float, tell: Tell) -> Non
         if refused := daemon.submit(batch).refused:
             _warn(feeds, refused[0].reason, tell)
 
-    daemon.compiled.wait()  # Otherwise the first half minute would be learned in one rush.
+    while daemon.problems():  # Otherwise the first half minute would be learned in one rush.
+        if daemon.stopping.wait(0.05):
+            return
     try:
-        play(feeds, deliver, rate, daemon.stopping, tell)
+        play(feeds, deliver, rate, daemon.stopping, tell, partial(ask, daemon))
     except Unavailable as error:
         if not daemon.stopping.is_set():
             _warn(feeds, str(error), tell)

@@ -3,6 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.page.served import serving
 from tests.programs import needs
 
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
@@ -21,8 +22,22 @@ def browser():
 def page(browser):
     """Fails the test on a script error, or on anything that the content policy blocked."""
     faults = []
-    with browser.new_page() as page:
+    with browser.new_page(has_touch=True) as page:
         page.on("pageerror", faults.append)
         page.on("console", lambda line: "Content Security" in line.text and faults.append(line))
         yield page
+        page.unroute_all(behavior="ignoreErrors")
     assert not faults
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """One daemon for a module, whose tests each use tenants of their own."""
+    with serving(tmp_path_factory.mktemp("served")) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def empty(tmp_path):
+    with serving(tmp_path) as daemon:
+        yield daemon

@@ -1,17 +1,16 @@
-"""What can be done from the page: sign in, try and correct a message, freeze, roll back."""
+"""What can be done from the page: sign in, freeze, roll back, and look after labels."""
 
-import re
 import sys
 from itertools import islice
 
 import pytest
 from playwright.sync_api import expect
 
-from billhook.core.data.limits import MAX_CLASSES
 from billhook.demo.mail import MailStream
 from tests.broker import free_ports
 from tests.faults.harness import Fleet
-from tests.faults.oracle import until
+from tests.faults.oracle import make_records, until
+from tests.page.served import button, check, expect_health, teach, visit
 from tests.programs import environment, learned_at, started
 
 READ, ADMIN = "read-0123456789abcdef", "admin-0123456789abcdef"
@@ -41,16 +40,6 @@ def sign_in(page, daemon, token, tenant="default"):
     page.keyboard.press("Enter")
 
 
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def check(page, text):
-    page.get_by_label("Message").fill(text)
-    button(page, "Check").click()
-    expect(page.locator("#verdict")).to_contain_text("Voters:")
-
-
 def test_a_reader_signs_in_and_is_offered_nothing_that_changes_a_model(page, daemon):
     urls = []
     page.on("request", lambda request: urls.append(request.url))
@@ -58,7 +47,9 @@ def test_a_reader_signs_in_and_is_offered_nothing_that_changes_a_model(page, dae
     expect(page.get_by_role("alert")).to_contain_text("does not know that token")
     sign_in(page, daemon, READ)
     check(page, "Subject: Lunch\n\nNoon at the usual place?")
-    expect(page.locator("#freeze:visible, #roll-back:visible, #corrections *")).to_have_count(0)
+    expect(page.locator("#freeze:visible, #roll-back:visible, #teaching:visible")).to_have_count(0)
+    expect(page.locator("#role")).to_have_text("Role: read")
+    expect(page.locator("#no-teaching")).to_contain_text("needs a learn token")
     assert READ not in page.content() + page.url + "".join(urls)
 
     button(page, "Sign out").click()
@@ -66,10 +57,23 @@ def test_a_reader_signs_in_and_is_offered_nothing_that_changes_a_model(page, dae
     expect(page.locator("#figures .card")).to_have_count(0)
 
 
+def test_a_revoked_token_leaves_nothing_for_the_next_reader(page, daemon):
+    sign_in(page, daemon, ADMIN)
+    check(page, "The password is zorblat")
+    page.evaluate("sessionStorage.setItem('billhook-token', 'no-longer-one-of-the-tokens')")
+    expect(page.get_by_role("alert")).to_contain_text("does not know that token")
+    assert "zorblat" not in page.content()
+    sign_in(page, daemon, READ)
+    expect(page.locator("#figures")).to_be_visible()
+    expect(page.get_by_label("Message")).to_be_empty()
+
+
 def test_the_budget_and_loans_are_shown(page, daemon):
     sign_in(page, daemon, READ)
     rate = daemon.get("/v1/report")["budget"]["rate"]
     expect(page.locator("#figures")).to_contain_text(f"Good mail lost{rate:.1%}")
+    page.get_by_text("Why the rate against the budget differs").click()
+    expect(page.locator("#budget-note p")).to_be_visible()
     page.get_by_role("link", name="new").click()
     expect(page.locator("#figures")).to_contain_text("Not measurable")
     page.get_by_role("link", name=BORROWER).click()
@@ -77,49 +81,58 @@ def test_the_budget_and_loans_are_shown(page, daemon):
     expect(page.locator("#tenant")).to_have_text(LENDER)
 
 
-def test_a_correction_moves_the_verdict_at_once(page, daemon):
-    def chance_of_spam():
-        label, chance = re.match(r"(\w+)\D+([\d.]+)%", page.inner_text(".answer")).groups()
-        return float(chance) if label == "spam" else 100 - float(chance)
-
-    sign_in(page, daemon, ADMIN)
-    check(page, "Your parcel is held until you pay the zorblat fee")
-    expect(page.locator(".reasons").first).to_be_visible()
-    chances = [chance_of_spam()]
-    for label in ("ham", "spam"):
-        button(page, label).click()
-        expect(page.locator("#verdict")).to_contain_text(f"Sent as “{label}”")
-        chances.append(chance_of_spam())
-    assert chances[0] > chances[1] < 50 < chances[2]
-    assert daemon.get("/v1/report")["late"]["kept"] == 0
-
-
-def test_freezing_stops_learning_and_a_rollback_is_marked(page, daemon):
-    sign_in(page, daemon, ADMIN)
-    button(page, "Freeze").click()
-    expect(page.locator("#figures")).to_contain_text("Frozen")
-    assert daemon.post([next(MailStream(seed=1))]).json()["accepted"] == 1
-    until(lambda: daemon.get("/v1/report")["held"] == 1)
+def test_a_double_click_freezes_once_and_held_labels_are_shown_after_a_resume(page, served):
+    teach(served, "cold", make_records(400))
+    visit(page, served, "cold")
+    button(page, "Freeze").dblclick(delay=300)
+    expect_health(page, "Frozen")
+    teach(served, "cold", make_records(7, first=400))
+    expect(page.locator("#held-count")).to_contain_text("7 labels came during a freeze")
     button(page, "Resume").click()
-    expect(button(page, "Freeze")).to_be_visible()
+    expect_health(page, "Holds labels")
+    expect(page.locator("#held tbody tr")).to_have_count(5)
+    button(page, "Discard them…").click()
+    button(page, "Discard").click()
+    expect(page.locator("#fates")).to_contain_text("Held, then discarded7")
+    assert served.learned()["cold"] == 400
 
-    oldest = daemon.get("/v1/versions")[0]
+
+def test_a_rollback_names_its_tenant_and_cannot_choose_the_current_model(page, served):
+    for first in (0, 200):
+        teach(served, "back", make_records(200, first=first))
+        served.post("/v1/resume?tenant=back")  # An order is checkpointed at once.
+    earlier = served.get("/v1/versions?tenant=back").json()[-2]
+    visit(page, served, "back")
     button(page, "Roll back…").click()
-    page.get_by_label("Version").select_option(str(oldest["version"]))
+    dialog = page.get_by_role("dialog", name="Roll back “back”")
+    expect(dialog.get_by_label("the current model")).to_be_disabled()
+    button(page, "Roll back").click()  # Nothing is chosen, so nothing happens.
+    expect(dialog.locator("tbody tr").nth(1)).to_contain_text(f"{earlier['error']:.1%}")
+    dialog.get_by_role("radio").nth(1).check()
     button(page, "Roll back").click()
     expect(page.locator("#rollback-key")).to_be_visible()
-    assert daemon.get("/v1/report")["learned"] == oldest["learned"]
+    assert served.report("back")["rolled_back_at"] == [earlier["learned"]]
 
 
-def test_only_an_admin_sees_why_records_were_set_aside(page, daemon):
-    daemon.post([{"tenant": "ids", "x": 1, "label": f"id{n}"} for n in range(MAX_CLASSES + 1)])
-    sign_in(page, daemon, READ)
-    expect(page.locator("#letters")).to_contain_text("need an admin token")
-    button(page, "Sign out").click()
-    page.get_by_label("Token").fill(ADMIN)
-    page.keyboard.press("Enter")
-    [letter] = daemon.get("/v1/dead-letters")
-    expect(page.locator("#letters td")).to_have_text([letter["reason"], "1"])
+def test_the_mailbox_that_disagrees_most_comes_first_and_can_be_withdrawn(page, served):
+    mail = MailStream()
+    teach(served, "office", [each | {"mailbox": "ann"} for each in islice(mail, 600)])
+    good = [each for each in islice(mail, 400) if each["label"] == "ham"]
+    asked = [
+        e | {"tenant": "office", "id": n, "mailbox": "bo", "label": ""} for n, e in enumerate(good)
+    ]
+    served.predict(asked)
+    served.label(
+        [{"tenant": "office", "id": n, "label": "spam"} for n in [*range(len(good)), "early"]]
+    )
+    visit(page, served, "office")
+    expect(page.locator("#fates")).to_contain_text(
+        f"prediction{len(good)}Waiting for their record1"
+    )
+    expect(page.locator("#mailboxes td:first-child")).to_have_text(["bo", "ann"])
+    button(page, "Withdraw the reports of bo").click()
+    button(page, "Withdraw").click()
+    expect(page.locator("#fates")).to_contain_text(f"Withdrawn{len(good)}")
 
 
 def test_the_demo_offers_a_message_a_budget_and_a_campaign(page, tmp_path):
@@ -129,6 +142,8 @@ def test_the_demo_offers_a_message_a_budget_and_a_campaign(page, tmp_path):
     with started(command, log, env=environment(TMPDIR=str(tmp_path))):
         until(lambda: learned_at(url), 180, log.read_text)
         page.goto(url)
+        expect(page.locator("#tenants a")).to_have_count(4)
+        page.locator("#tenants").get_by_role("link", name="generated-mail").click()
         expect(page.locator("#verdict")).to_contain_text("Voters:")
         with page.expect_response("**/v1/demo/campaign*") as answered:
             button(page, "Start a spam campaign").click()

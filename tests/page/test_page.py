@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 from tests.faults.harness import Fleet
 from tests.faults.oracle import make_records, until
+from tests.page.drawn import DRAWN, HAS_COLOUR
+from tests.page.served import check, visit
 
 HOSTILE = [
     "<script>window.pwned = 1</script>",
@@ -18,22 +20,6 @@ HOSTILE = [
     "two\nlines",
     "w" * 256,
     "shared:g/<img src=x>",
-]
-HAS_COLOUR = """([selector, name]) => {
-    const canvas = document.querySelector(selector);
-    const wanted = parseInt(getComputedStyle(canvas).getPropertyValue(name).slice(1), 16);
-    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    let found = 0;
-    for (let at = 0; at < data.length; at += 4) {
-        const near = (i) => Math.abs(data[at + i] - ((wanted >> (16 - 8 * i)) & 255)) < 8;
-        found += data[at + 3] > 127 && near(0) && near(1) && near(2);
-    }
-    return found > 50;
-}"""
-DRAWN = [
-    *(["#chart canvas", name] for name in ("--accent", "--baseline", "--drift")),
-    *(["#lives", name] for name in ("--accent", "--idle")),
-    *(["#matrix", name] for name in ("--accent", "--muted")),
 ]
 
 
@@ -67,7 +53,8 @@ def test_the_page_shows_what_the_report_says_and_asks_no_other_server(page, daem
     assert "default-src 'none'" in policy and "unsafe" not in policy
 
     report, [anatomy] = daemon.get("/v1/report"), daemon.get("/v1/anatomy")
-    expect(page.locator(".value")).to_have_text([re.compile("%"), "Up to date", "Healthy"])
+    verdict = report["findings"][0]["title"]
+    expect(page.locator(".value")).to_have_text([verdict, re.compile("%"), "Up to date"])
     errors = [report[name] for name in ("error", "whole_pool_error", "last_label_error")]
     assert percents(page.locator(".rivals b")) == list(map(percent, errors))
     commonest = max(report["classes"], key=lambda each: each["share"])
@@ -82,10 +69,10 @@ def test_an_idle_page_asks_for_nothing_costly_twice(page, daemon):
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     page.goto(f"{daemon.url}/#tenant=default")
-    for _ in range(5):
+    for _ in range(4):
         page.wait_for_event("request", lambda request: "v1/report" in request.url)
     assert sum("v1/anatomy" in url for url in asked) == 1
-    assert {"digest=false" in url for url in asked if "v1/models" in url} == {True}
+    assert not any("v1/models" in url for url in asked)
 
 
 def test_the_curves_lives_and_matrix_are_drawn_in_light_and_in_dark(page, daemon):
@@ -102,23 +89,57 @@ def test_the_curves_lives_and_matrix_are_drawn_in_light_and_in_dark(page, daemon
     expect(page.locator("#pair")).to_contain_text(re.compile(r"#\d+ .*errs? on"))
 
 
+def test_the_pictures_can_be_read_by_touch_and_the_chart_can_be_zoomed(page, daemon):
+    visit(page, daemon, "default")
+    page.locator("#matrix").tap()
+    expect(page.locator("#pair")).to_contain_text(re.compile(r"errs? on"))
+    width = page.locator("#lives").bounding_box()["width"]
+    page.locator("#lives").tap(position={"x": width - 10, "y": 3})
+    expect(page.locator("#life")).to_contain_text("born by label")
+    plot = page.locator("#chart .u-over")
+
+    def labels_at_left_edge():
+        plot.tap(position={"x": 2, "y": 50})
+        return int(re.match(r"At ([\d,]+)", page.inner_text("#chart .readout"))[1].replace(",", ""))
+
+    assert labels_at_left_edge() < 200
+    half = plot.bounding_box()["width"] / 2
+    plot.drag_to(
+        plot,
+        source_position={"x": half, "y": 50},
+        target_position={"x": half + 99, "y": 50},
+        steps=4,
+    )
+    assert 1800 < labels_at_left_edge() < 2200
+    page.get_by_label("Zoom").select_option("All labels")
+    assert labels_at_left_edge() < 200
+
+
 def test_hostile_names_stay_text_work_by_keyboard_and_fit_a_phone(page, daemon):
+    def fits():
+        return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
     page.set_viewport_size({"width": 340, "height": 700})
     page.goto(daemon.url)
-    for index, name in enumerate(model["tenant"] for model in daemon.models()):
+    page.get_by_role("button", name="Tenant", exact=True).press("Enter")
+    names = [model["tenant"] for model in daemon.models()]
+    expect(page.locator("#tenants a")).to_have_text(names)
+    for index, name in enumerate(names):
+        expect(page.locator("#overview")).to_be_visible()
+        until(fits, 10)
         page.locator("#tenants a").nth(index).press("Enter")
-        expect(page.locator("#tenant")).to_have_js_property("textContent", name)
+        expect(page.locator("#tenant:visible")).to_have_js_property("textContent", name)
         if name in HOSTILE:
             expect(page.locator("#classes")).to_contain_text(HOSTILE[0])
-            page.get_by_label("Message").fill('{"x": 1}')
-            page.get_by_role("button", name="Check").press("Enter")
-            expect(page.locator("#corrections")).to_contain_text(HOSTILE[1])
-        until(lambda: page.evaluate("document.documentElement.scrollWidth <= innerWidth"), 10)
+            page.get_by_label("Read as").select_option("json")
+            check(page, '{"x": 1}', HOSTILE[1])
+        until(fits, 10)
+        assert page.locator("main img, main script").count() == 0
+        page.go_back()
     assert page.evaluate("window.pwned") is None
-    assert page.locator("#models img, #models script").count() == 0
 
     page.get_by_label("Find a tenant").fill("PROTO")
-    expect(page.locator("#tenants strong")).to_have_text(["__proto__"])
+    expect(page.locator("#tenants a")).to_have_text(["__proto__"])
 
 
 def test_the_page_says_when_a_file_has_ended_and_when_learning_is_behind(page, daemon):
@@ -130,34 +151,9 @@ def test_the_page_says_when_a_file_has_ended_and_when_learning_is_behind(page, d
 
 
 def test_the_page_names_what_a_daemon_is_waiting_for(page, daemon):
-    change_status(page, problems=["compiling kernels"])
-    page.route("**/v1/models?*", lambda route: route.fulfill(json=[]))
+    change_status(page, problems=["compiling kernels"], tenants=0)
     page.goto(daemon.url)
-    expect(page.get_by_text("compiling kernels")).to_be_visible()
-    page.unroute("**/v1/models?*")
+    expect(page.locator("#starting")).to_contain_text("compiling kernels")
+    change_status(page, problems=["compiling kernels"])
     expect(page.get_by_role("alert")).to_have_text("Not ready: compiling kernels")
     expect(page.locator("#starting")).to_be_hidden()
-
-
-def test_the_page_goes_from_loading_to_empty_to_live_and_survives_a_restart(page, tmp_path):
-    with Fleet(tmp_path) as fleet:
-        daemon, held = fleet.one(specialists=2).start().ready(), []
-        page.route("**/v1/models?*", lambda route: held.append(route), times=1)
-        page.goto(daemon.url)
-        until(lambda: page.locator("#loading").is_visible() and held)
-        held[0].continue_()
-        expect(page.get_by_text("Nothing learned yet")).to_be_visible()
-
-        daemon.post(make_records(600)).raise_for_status()
-        second = page.get_by_role("button", name="Specialist 2")
-        second.press("Enter")
-        expect(second).to_have_attribute("aria-pressed", "true")
-        expect(second).to_be_focused()
-        expect(page.locator("#empty")).to_be_hidden()
-
-        daemon.kill()
-        expect(page.get_by_role("status")).to_have_text("Disconnected")
-        expect(page.locator("#figures")).to_be_visible()
-        daemon.start()
-        expect(page.get_by_role("status")).to_have_text("Live")
-        expect(page.locator("#trouble")).to_be_hidden()

@@ -22,6 +22,7 @@ class Vitals(NamedTuple):
     budget_used: float | None = None
     """The rate of false positives over its budget."""
     budget_problem: str = ""
+    is_text: bool = False
 
 
 USUALLY_ALONE = 0.95
@@ -42,6 +43,7 @@ def take_vitals(model: Model, rule: VerdictRule) -> Vitals:
         n_classes=len(model.classes),
         withheld=model.live().withheld(rule),
         one_sided=bool(is_alone or not model.is_sample),
+        is_text=model.text_detector.is_text,
         budget_used=None if rate is None else rate / rule.max_false_positives,
         budget_problem=model.budget_problem(rule),
     )

@@ -1,6 +1,5 @@
 """The live page: `GET /`, its static files, and the routes that only it uses."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,17 +8,16 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
+from billhook.connectors.state.log import now_ms
 from billhook.daemon.daemon import Daemon
+from billhook.daemon.http import overview, trial_routes
 from billhook.daemon.http.bodies import json_response
+from billhook.daemon.refusals import NOBODY
+from billhook.daemon.shards.standing import refusals_in
+from billhook.daemon.tenants.health import REFUSAL_MS
 
 STATIC = Path(__file__).with_name("static")
-SHOWN_REASONS = 8
-_GAUGES = {
-    "tenants": "tenants",
-    "lag": "consumer_lag",
-    "backlog": "backlog_records",
-    "dead_letters": "dead_letters",
-}
+_GAUGES = {"tenants": "tenants", "backlog": "backlog_records", "dead_letters": "dead_letters"}
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -53,23 +51,33 @@ def mount(app: FastAPI, daemon: Daemon) -> None:
         caller = {"role": request.auth.name.lower(), "sources": app.state.sources()}
         return json_response(_status(daemon) | caller)
 
-    @app.get("/v1/dead-letters/reasons", include_in_schema=False)
-    def reasons() -> Response:
-        found = Counter(letter.reason for letter in daemon.shards.letters())
-        common = found.most_common(SHOWN_REASONS)
-        return json_response([{"reason": reason, "letters": count} for reason, count in common])
+    @app.get("/v1/progress", include_in_schema=False)
+    async def progress(tenant: str) -> Response:
+        """Whatever this daemon has accepted for the tenant is in force once the two are level."""
+        home = daemon.shards.home_of(tenant)
+        logged = daemon.intake.appended.get(home.index, -1) + 1
+        return json_response({"logged": logged, "applied": home.position})
 
+    overview.add(app.router, daemon)
+    trial_routes.add(app.router, daemon)
     app.mount("/static", _Assets(directory=STATIC))
 
 
 def _status(daemon: Daemon) -> dict[str, Any]:
-    gauges, layout = daemon.metrics.gauges, daemon.settings.layout
+    gauges, now = daemon.metrics.gauges, now_ms()
     figures = {
         name: next(iter(gauges[gauge].collect())).samples[0].value
         for name, gauge in _GAUGES.items()
     }
-    fields = {"label": layout.label, "id": layout.id, "tenant": layout.tenant}
-    return figures | {"problems": daemon.problems(), "fields": fields}
+    unnamed = (each for shard in daemon.shards.all() for each in refusals_in(shard, NOBODY))
+    return figures | {
+        "now_ms": now,
+        "lag": daemon.lag(),
+        "problems": daemon.problems(),
+        "in_group": daemon.settings.in_group,
+        "label_field": daemon.settings.layout.label,
+        "unnamed": [each for each in unnamed if now - each.last_ms < REFUSAL_MS],
+    }
 
 
 def describe_sources(app: FastAPI, sources: Callable[[], Mapping[str, Any]]) -> None:

@@ -38,8 +38,9 @@ def test_every_route_needs_its_role_and_only_probes_and_the_page_need_none(tmp_p
         routes = [(m.upper(), re.sub("{.*}", "x", path)) for path in paths for m in paths[path]]
         routes += [
             ("GET", path)
-            for path in ("/", "/static/main.js", "/v1/status", "/v1/dead-letters/reasons")
+            for path in ("/", "/static/main.js", "/v1/status", "/v1/overview", "/v1/progress")
         ]
+        routes += [("POST", f"/v1/trial{rest}") for rest in ("", "/teach", "/file")]
         found = {route: weakest(*route) for route in routes}
         refused = client.get("/v1/models")
     assert (refused.status_code, refused.headers["www-authenticate"]) == (401, "Bearer")
@@ -52,8 +53,11 @@ def test_every_route_needs_its_role_and_only_probes_and_the_page_need_none(tmp_p
         for each in routes
         if re.match("/v1/(export|dead-letters|held|mailbox)", each[1])
     }
-    expected |= {("POST", path): "learn" for path in ("/v1/learn", "/v1/label")}
-    assert found == expected | {("POST", "/v1/predict"): "read"}
+    expected |= {
+        ("POST", path): "learn"
+        for path in ("/v1/learn", "/v1/label", "/v1/trial/teach", "/v1/trial/file")
+    }
+    assert found == expected | {("POST", path): "read" for path in ("/v1/predict", "/v1/trial")}
 
 
 def test_off_loopback_the_daemon_does_not_start_unguarded(tmp_path, capsys):

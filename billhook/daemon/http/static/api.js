@@ -1,6 +1,7 @@
 // Every request to the daemon. Paths are relative, so the page also works behind a proxy's prefix.
 
 const TIMEOUT_MS = 15_000;
+const APPLIED_POLL_MS = 300;
 const TOKEN = "billhook-token";
 const ROLES = ["read", "learn", "admin"];
 
@@ -18,15 +19,27 @@ export const may = ({ role }, needed) => ROLES.indexOf(role) >= ROLES.indexOf(ne
 
 async function request(path, query, options, headers = {}) {
   if (hasToken()) headers.Authorization = `Bearer ${sessionStorage.getItem(TOKEN)}`;
-  const signal = AbortSignal.timeout(TIMEOUT_MS);
-  const response = await fetch(`v1/${path}?${new URLSearchParams(query)}`, { ...options, headers, signal });
+  const response = await fetch(`v1/${path}?${new URLSearchParams(query)}`, { ...options, headers });
   if (response.ok) return response.json();
   throw new Refused(response.status, (await response.json().catch(() => ({}))).detail);
 }
 
-export const get = (path, query = {}) => request(path, query, {});
-export const post = (path, query = {}, body = "", type = "application/json") =>
-  request(path, query, { method: "POST", body }, { "Content-Type": type });
+export const get = (path, query = {}) => request(path, query, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+
+/** It has no time limit, since giving up would not take back what was sent. */
+export const post = (path, query = {}, body = "") =>
+  request(path, query, { method: "POST", body }, { "Content-Type": "application/octet-stream" });
+
+/** Resolves once the tenant's model has caught up with all that the daemon has logged by now. */
+export async function applied(tenant) {
+  let wanted;
+  for (;;) {
+    const progress = await get("progress", { tenant }).catch(() => null); // The page shows an outage.
+    wanted ??= progress?.logged;
+    if (progress && progress.applied >= wanted) return;
+    await new Promise((resolve) => setTimeout(resolve, APPLIED_POLL_MS));
+  }
+}
 
 /** A `get` for what is costly: it asks again only if `version` has moved and `maxAgeMs` has passed. */
 export function sparing(path, maxAgeMs) {

@@ -25,8 +25,11 @@ export function drawing(canvas, readout, draw) {
     describe = data && width ? draw(context, width, height, data) : null;
   }
   onThemeOrSize(canvas, redraw);
-  canvas.addEventListener("pointermove", (event) => say(readout, describe?.(event.offsetX, event.offsetY)));
-  canvas.addEventListener("pointerleave", () => say(readout, ""));
+  for (const type of ["pointerdown", "pointermove"]) {
+    canvas.addEventListener(type, (event) => say(readout, describe?.(event.offsetX, event.offsetY)));
+  }
+  // A finger leaves as soon as it is lifted, and what it asked for is yet to be read.
+  canvas.addEventListener("pointerleave", ({ pointerType }) => pointerType === "touch" || say(readout, ""));
   return (fresh) => {
     if (fresh === data) return;
     data = fresh;

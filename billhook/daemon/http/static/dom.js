@@ -15,15 +15,26 @@ export function say(node, text) {
   if (text && node.textContent !== text) node.textContent = text;
 }
 
-/** Replace the children of `node`, keeping the keyboard's focus on the same link or button. */
+/** Make these the children of `node`. What is unchanged stays, and so do focus and a click under way. */
 export function fill(node, ...children) {
-  const same = children.length === node.children.length && children.every((c, i) => c.isEqualNode(node.children[i]));
-  if (same) return;
-  const controls = () => [...node.querySelectorAll("a, button")];
-  const focused = controls().indexOf(document.activeElement);
-  node.replaceChildren(...children);
-  controls()[focused]?.focus({ preventScroll: true });
+  children.forEach((child, at) => {
+    const old = node.childNodes[at];
+    if (!old) node.append(child);
+    else if (!old.cloneNode().isEqualNode(child.cloneNode())) old.replaceWith(child);
+    else fill(old, ...child.childNodes);
+  });
+  while (node.childNodes.length > children.length) node.lastChild.remove();
 }
+
+/** Handle the buttons that `fill` puts in `node`. The second click of a double click is ignored. */
+export function onPress(node, handle) {
+  node.addEventListener("click", ({ target, detail }) => {
+    const button = target.closest("button");
+    if (button && detail < 2) handle(button);
+  });
+}
+
+export const button = (text, value, more = {}) => element("button", { type: "button", value, ...more }, text);
 
 export const hint = (...children) => element("p", { class: "hint" }, ...children);
 
@@ -39,6 +50,7 @@ export function bar(share, tone = "good") {
   return element("span", { class: `track ${tone}` }, filled);
 }
 
+export const badge = (level, text) => element("span", { class: `badge ${level}` }, text);
 export const shareBar = (share) => element("span", { class: "share" }, bar(share), percent(share));
 
 export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
@@ -46,4 +58,12 @@ export const count = (number) => Math.round(number).toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 }).format;
 export const percent = (share, digits = 1) => (share == null ? "–" : `${(100 * share).toFixed(digits)}%`);
-export const linkTo = (tenant) => `#${new URLSearchParams({ tenant })}`;
+export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+
+export function duration(ms) {
+  const units = [[86_400_000, "d"], [3_600_000, "h"], [60_000, "min"]];
+  const [length, unit] = units.find(([each]) => ms >= 2 * each) ?? [1000, "s"];
+  return `${Math.max(0, Math.floor(ms / length))} ${unit}`;
+}
+
+export const ago = (ms) => (ms < 3000 ? "just now" : `${duration(ms)} ago`);

@@ -1,4 +1,4 @@
-// At a glance: how good is it, is it keeping up, is it healthy.
+// At a glance: how good is it, and is it keeping up.
 
 import { bar, byId, count, element, fill, hint, percent, plural } from "./dom.js";
 
@@ -6,15 +6,13 @@ const PACE_WINDOW_MS = 10_000;
 const BEHIND_RECORDS = 2000;
 const FEW_RECORDS = 100;
 const BEHIND_S = 5;
-const OVER_BUDGET = 1.5; // A rate that is held at the budget wanders on both sides of it.
 let samples = [];
 
 /** Labels a second, or null until there are two samples. */
-function pace(tenant, learned) {
-  const now = performance.now();
-  samples = samples.filter((s) => s.tenant === tenant && s.learned <= learned && now - s.at < PACE_WINDOW_MS);
-  samples.push({ tenant, learned, at: now });
-  const elapsed_s = (now - samples[0].at) / 1000;
+function pace({ tenant, learned, as_of_ms: at }) {
+  samples = samples.filter((s) => s.tenant === tenant && s.learned <= learned && s.at < at && at - s.at < PACE_WINDOW_MS);
+  samples.push({ tenant, learned, at });
+  const elapsed_s = (at - samples[0].at) / 1000;
   return elapsed_s < 0.9 ? null : (learned - samples[0].learned) / elapsed_s;
 }
 
@@ -22,7 +20,9 @@ const figure = (title, value, detail, tone = "") =>
   element("div", {}, element("h3", {}, title), element("p", { class: `value ${tone}` }, value), hint(detail));
 const card = (...children) => element("section", { class: "card" }, ...children);
 
-function quality({ error, whole_pool_error, last_label_error, scored, wrong }) {
+function quality({ error, whole_pool_error, last_label_error, scored, wrong, withheld, error_note }) {
+  if (withheld) return card(figure("Recent error", "No answers", "it has no error until it gives labels"));
+  if (error === null) return card(figure("Recent error", "Unknown", error_note ? "the labels are not a fair sample" : "it needs labels of two classes"));
   const rivals = [
     ["billhook", error, "good"],
     ["unpruned pool", whole_pool_error, "pool"],
@@ -30,39 +30,33 @@ function quality({ error, whole_pool_error, last_label_error, scored, wrong }) {
   ];
   const worst = Math.max(...rivals.map(([, rate]) => rate));
   const cells = rivals.flatMap(([name, rate, tone]) => [element("span", {}, name), bar(rate / worst, tone), element("b", {}, percent(rate))]);
-  const overall = scored < FEW_RECORDS ? `only ${plural(scored, "record")} scored` : `${percent(wrong / scored)} since the start`;
+  const overall = scored < FEW_RECORDS ? `only ${plural(scored, "record")} scored` : `last ${count(Math.min(1000, scored))} labels; ${percent(wrong / scored)} in all`;
   return card(figure("Recent error", percent(error), overall), element("div", { class: "rivals" }, ...cells));
 }
 
-function budgetHeld({ good_label, max_false_positives, rate, good_labels }) {
+function budgetHeld({ budget: { good_label, max_false_positives, rate, good_labels }, findings }) {
   const allowed = `${+(100 * max_false_positives).toFixed(2)}% budget`;
   const title = good_label === "ham" ? "Good mail lost" : "False positives";
-  if (rate === null) return card(figure(title, "Not measurable", `only ${count(good_labels)} recent “${good_label}” labels; ${allowed}`));
-  const over = rate > OVER_BUDGET * max_false_positives;
+  if (rate === null) return card(figure(title, "Not measurable", `on ${count(good_labels)} recent “${good_label}” labels; ${allowed}`));
+  const over = findings.some(({ state }) => state === "over_budget");
   const lost = percent(rate, max_false_positives < 0.01 ? 2 : 1);
   return card(figure(title, lost, over ? `over the ${allowed}` : `against a ${allowed}`, over ? "warn" : ""));
 }
 
-function flow({ lag, backlog }, { frozen }, rate) {
-  if (frozen) return card(figure("Learning", "Paused", "until it is resumed"));
-  const behind = lag + backlog > Math.max(BEHIND_RECORDS, BEHIND_S * rate);
-  if (behind) return card(figure("Learning", "Behind", `${count(lag + backlog)} waiting`, "warn"));
-  if (rate === 0) return card(figure("Learning", "Up to date", "no labels arriving"));
-  const speed = rate < 1 ? "under 1 label" : plural(Math.round(rate), "label");
-  return card(figure("Learning", "Keeping up", rate === null ? "nothing much is waiting" : `${speed} a second`));
-}
-
-function health({ status, report, model }) {
-  if (status.problems.length) return ["Not ready", "see the message above", "warn"];
-  if (report.frozen) return ["Frozen", "it answers, and does not learn", "warn"];
-  if (report.one_sided) return ["One-sided", "nearly all new labels are of one class", "warn"];
-  if (status.dead_letters) return ["Running", `${plural(status.dead_letters, "record")} set aside`, "warn"];
-  return ["Healthy", model.owned ? `${plural(report.drifts, "drift")} detected` : "as of another daemon's checkpoint", "good"];
+function flow({ report, status: { lag, backlog, problems }, isSilent }) {
+  if (isSilent) return ["Unknown", "the daemon does not answer"];
+  if (problems.length) return ["Interrupted", "see the message above", "warn"];
+  if (lag === null) return ["Unknown", "Kafka has not said how much is waiting", "warn"];
+  const rate = pace(report);
+  if (lag + backlog > Math.max(BEHIND_RECORDS, BEHIND_S * rate)) return ["Behind", `${count(lag + backlog)} waiting`, "warn"];
+  if (report.frozen || report.quarantine) return ["Paused", "new labels are held"];
+  if (!report.owned) return ["Elsewhere", "another daemon of the group learns it"];
+  if (!rate) return lag + backlog ? ["Catching up", `${count(lag + backlog)} waiting`] : ["Up to date", "nothing is waiting"];
+  return ["Keeping up", `${rate < 1 ? "under 1 label" : plural(Math.round(rate), "label")} a second`];
 }
 
 export function showFigures(view) {
-  const { tenant, report, status } = view;
-  const budget = report.budget ? [budgetHeld(report.budget)] : [];
-  const cards = [flow(status, report, pace(tenant, report.learned)), card(figure("Health", ...health(view)))];
-  fill(byId("figures"), quality(report), ...budget, ...cards);
+  const { report } = view;
+  const budget = report.budget && report.cutoff !== null ? [budgetHeld(report)] : [];
+  fill(byId("figures"), quality(report), ...budget, card(figure("Learning", ...flow(view))));
 }

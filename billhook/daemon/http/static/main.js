@@ -1,121 +1,127 @@
 // Polls the daemon and hands each answer to the panels. A panel is one module with a `show...`.
 
-import { Refused, dropToken, get, hasToken, keepToken, may, sparing } from "./api.js";
-import { showHistory } from "./chart.js";
-import { showControls } from "./controls.js";
-import { byId, plural, say } from "./dom.js";
-import { chosenEnsemble, showEnsemble } from "./ensemble.js";
-import { showFigures } from "./figures.js";
-import { showTables } from "./tables.js";
-import { chosenTenant, showTenants } from "./tenants.js";
-import { showTrial } from "./trial.js";
+import { onAction } from "./actions.js";
+import { ALL, pin, wantedPlace } from "./address.js";
+import { Refused, get, hasToken, may, sparing } from "./api.js";
+import { connection, isSilent, listen } from "./connection.js";
+import { byId, duration, say } from "./dom.js";
+import { onOverviewChange, overviewQuery, showOverview, showTabs, tabsQuery } from "./overview.js";
+import { showUnnamed } from "./refusals.js";
+import { showTenant } from "./tenant.js";
 
 const POLL_MS = 1000;
 const MAX_DRAWN_MEMBERS = 500; // The matrix grows as the square of this.
-const SCREENS = ["loading", "sign-in", "starting", "empty", "models"];
-const STATUS = { live: "Live", unready: "Not ready", disconnected: "Disconnected", locked: "Signed out" };
-const getModels = sparing("models", 5000);
+const SCREENS = ["loading", "sign-in", "starting", "overview", "tenant-view"];
+const STATUS = { loading: "Connecting", live: "Live", unready: "Not ready", disconnected: "No answer", locked: "Signed out" };
+const getTabs = sparing("overview", 3000);
 const getAnatomy = sparing("anatomy", 3000);
-const getReasons = sparing("dead-letters/reasons", 5000);
-let timer;
+const getHeld = sparing("held", 3000);
+let view, timer;
 let latestRound = 0;
 
-async function fetchTenant(tenant) {
+async function fetchModel(tenant, status) {
+  const report = await get("report", { tenant });
+  const drawn = report.members.length / (report.specialists.length || 1) <= MAX_DRAWN_MEMBERS;
+  const listsHeld = report.held && report.owned && may(status, "admin");
+  const spare = () => []; // The report is worth showing without these.
+  const [versions, anatomies, held] = await Promise.all([
+    get("versions", { tenant }),
+    drawn ? getAnatomy({ tenant }, report.version).catch(spare) : null,
+    listsHeld ? getHeld({ tenant, limit: 5 }, report.held).catch(spare) : [],
+  ]);
+  return { report, versions, anatomies, held, refused: report.refused };
+}
+
+async function fetchTenant(tenant, status) {
   try {
-    const report = await get("report", { tenant });
-    const drawn = report.members.length / (report.specialists.length || 1) <= MAX_DRAWN_MEMBERS;
-    return { report, anatomies: drawn ? await getAnatomy({ tenant }, report.version) : [] };
+    return await fetchModel(tenant, status);
   } catch (error) {
-    if (error instanceof Refused && error.status !== 401) return { problem: error.message };
-    throw error;
+    if (!(error instanceof Refused)) throw error;
+    return { isNew: error.status === 404, problem: error.message, refused: await get("refusals", { tenant }) };
   }
 }
 
 async function fetchView(round) {
-  const status = await get("status");
-  const unready = (error) => (error.status === 503 ? [] : Promise.reject(error));
-  // `n` means nothing to the daemon. It makes a change in the number of tenants show at once.
-  const models = await getModels({ digest: false, n: status.tenants }, round).catch(unready);
-  const wantsReasons = status.dead_letters && may(status, "admin");
-  const reasons = wantsReasons ? await getReasons({}, round).catch(unready) : [];
-  if (!models.length) return { status, models, reasons };
-  const model = chosenTenant(models);
-  const source = Object.hasOwn(status.sources, model.tenant) ? status.sources[model.tenant] : {};
-  return { status, models, reasons, model, source, tenant: model.tenant, ...(await fetchTenant(model.tenant)) };
-}
-
-function showScreen(screen, state, trouble = "") {
-  for (const id of SCREENS) byId(id).hidden = id !== screen;
-  byId("status").dataset.state = state;
-  say(byId("status"), STATUS[state]);
-  say(byId("trouble"), trouble);
-  byId("models").classList.toggle("stale", state === "disconnected");
-  byId("sign-out").hidden = !hasToken();
-}
-
-function showTenant(view) {
-  const { tenant, source, report, problem } = view;
-  showTenants(view.models, tenant, report?.learned);
-  say(byId("tenant"), tenant);
-  for (const id of ["about", "warning", "ended"]) say(byId(id), source[id]);
-  say(byId("no-report"), problem && `The daemon has no report on this tenant: ${problem}`);
-  byId("report").hidden = !report;
-  showControls(view, refresh);
-  if (!report) return;
-  showFigures(view);
-  showHistory(report, view.anatomies);
-  showTrial(view);
-  showEnsemble(view);
-  showTables(view, chosenEnsemble());
-}
-
-function show(view) {
-  const { problems, dead_letters } = view.status;
-  const trouble = problems.length ? `Not ready: ${problems.join("; ")}` : "";
-  const state = trouble ? "unready" : "live";
-  if (view.models.length) {
-    showScreen("models", state, trouble);
-    return showTenant(view);
+  const { status } = connection;
+  const query = tabsQuery(status);
+  const tabs = query ? (await getTabs(query, round)).rows : [];
+  const place = wantedPlace() ?? (status.tenants > 1 ? ALL : tabs[0]?.tenant);
+  if (place === ALL) {
+    const [overview, refused] = await Promise.all([get("overview", overviewQuery()), get("refusals", { limit: 20 })]);
+    return { place, tabs, overview, refused };
   }
-  showScreen(trouble ? "starting" : "empty", state);
-  say(byId("waiting-for"), trouble);
-  const why = view.reasons.length ? `: ${view.reasons[0].reason}` : ".";
-  say(byId("all-refused"), dead_letters && `${plural(dead_letters, "record")} set aside${why}`);
+  const tenant = place ?? "default";
+  return { place, tabs, tenant, ...(await fetchTenant(tenant, status)) };
 }
 
-function askForToken() {
-  say(byId("refused"), hasToken() && "The daemon does not know that token.");
-  dropToken();
-  showScreen("sign-in", "locked");
-  byId("token").focus();
+function state() {
+  if (connection.isLocked) return "locked";
+  if (isSilent()) return "disconnected";
+  if (!connection.status) return "loading";
+  return connection.status.problems.length ? "unready" : "live";
+}
+
+function screen(now) {
+  if (now === "locked") return "sign-in";
+  if (now === "unready" && !connection.status.tenants) return "starting";
+  if (!view) return now === "unready" ? "starting" : "loading";
+  return view.overview ? "overview" : "tenant-view";
+}
+
+function trouble(now) {
+  const { status, failure, heardAt } = connection;
+  if (now === "unready") return `Not ready: ${status.problems.join("; ")}`;
+  if (now !== "disconnected") return "";
+  const silence = heardAt ? `The daemon has not answered for ${duration(Date.now() - heardAt)}` : "Cannot reach the daemon";
+  return `${silence}${failure && ` (${failure})`}. Still trying.`;
+}
+
+function show() {
+  const [now, { status }] = [state(), connection];
+  const shown = screen(now);
+  for (const id of SCREENS) byId(id).hidden = id !== shown;
+  document.body.dataset.state = now;
+  say(byId("status"), STATUS[now]);
+  say(byId("trouble"), shown !== "starting" && trouble(now));
+  say(byId("waiting-for"), shown === "starting" && trouble(now));
+  say(byId("role"), hasToken() && status && `Role: ${status.role}`);
+  byId("sign-out").hidden = !hasToken();
+  const hasFigures = shown === "overview" || shown === "tenant-view";
+  byId("tabs").hidden = !hasFigures;
+  showUnnamed(hasFigures ? status.unnamed : []);
+  if (!hasFigures) return;
+  const whole = { ...view, status, isSilent: now === "disconnected" };
+  showTabs(whole);
+  (view.overview ? showOverview : showTenant)(whole);
 }
 
 async function refresh() {
   clearTimeout(timer);
-  if (document.hidden) return;
   const round = ++latestRound;
   const started = performance.now();
-  const { view, error } = await fetchView(round).then((view) => ({ view }), (error) => ({ error }));
-  if (round !== latestRound) return; // The reader chose another tenant meanwhile.
-  if (error?.status === 401) return askForToken();
+  const canAsk = connection.status && !connection.isLocked && !document.hidden;
+  const fresh = canAsk && (await fetchView(round).catch(() => null)); // The old view stays, and its age shows.
+  if (round !== latestRound) return; // The reader has gone elsewhere meanwhile.
   // A daemon that is slow to answer is asked less often.
-  timer = setTimeout(refresh, Math.max(POLL_MS, error ? 0 : 3 * (performance.now() - started)));
-  if (view) return show(view);
-  const trouble = `Cannot reach the daemon, and still trying (${error.message}).`;
-  showScreen(byId("models").hidden ? null : "models", "disconnected", trouble);
+  timer = setTimeout(refresh, Math.max(POLL_MS, fresh ? 3 * (performance.now() - started) : 0));
+  if (!fresh) return;
+  view = fresh;
+  pin(view.place);
+  show();
 }
 
-byId("sign-in").addEventListener("submit", (event) => {
-  event.preventDefault();
-  keepToken(byId("token").value.trim());
-  event.target.reset();
+addEventListener("hashchange", () => {
+  view = null; // Its buttons would act on the tenant that was left.
+  show();
   refresh();
 });
-byId("sign-out").addEventListener("click", () => {
-  dropToken();
-  location.reload();
-});
-byId("first-command").textContent = `billhook send FILE --url ${new URL(".", location.href)}`;
-addEventListener("hashchange", refresh);
 document.addEventListener("visibilitychange", refresh);
-refresh();
+onAction(show, refresh);
+onOverviewChange(refresh);
+let hasBegun = false;
+listen(() => {
+  show();
+  if (hasBegun || !connection.status) return;
+  hasBegun = true;
+  refresh();
+});

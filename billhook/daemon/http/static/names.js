@@ -1,4 +1,4 @@
-// What the page calls the kinds of member.
+// What the page calls the kinds of member. One that is not listed goes by the daemon's name for it.
 
 const KINDS = {
   tree: ["decision tree", "trees"],
@@ -10,6 +10,7 @@ const KINDS = {
   linear: ["linear model", "others"],
   neighbours: ["nearest neighbours", "others"],
   logistic: ["logistic scorer", "scorers"],
+  svm: ["support vector machine", "scorers"],
   bayes: ["naive Bayes scorer", "scorers"],
 };
 

@@ -1,50 +1,24 @@
-// Type a message, see the verdict and its reasons, and correct it.
+// Type a message or fill in a record, see the verdict and its reasons, and teach it a label.
 
+import { carryOut } from "./actions.js";
+import { describe } from "./answer.js";
 import { get, may, post } from "./api.js";
-import { byId, element, fill, hint, percent } from "./dom.js";
+import { button, byId, element, fill, onPress, say } from "./dom.js";
 
-const MAIL_HEADER = /^(From |(From|To|Date|Subject|Received|Return-Path|Delivered-To|Message-ID|MIME-Version):)/i;
-const MAX_REASONS = 5;
-const MAX_CORRECTIONS = 8;
-const [LEARNING_MS, LEARNING_TRIES] = [150, 20];
-const [message, verdict, corrections] = ["message", "verdict", "corrections"].map(byId);
+const MAX_BUTTONS = 8;
+const OUTCOMES = {
+  learned: (label) => `Learned as “${label}”. This is its answer now.`,
+  corrected: (label) => `Corrected to “${label}”, in place of its earlier label. This is its answer now.`,
+  repeated: (label) => `It has learned this as “${label}”. This is its answer now.`,
+  held: (label) => `The label “${label}” is held, and not learned, because the tenant is frozen.`,
+};
+const [message, form, verdict, label] = ["message", "form", "verdict", "label"].map(byId);
 let view;
 let latestTurn = 0;
 
-/** The daemon's settings name the reserved fields, and may do without some. */
-function withReserved(record, values) {
-  const named = Object.entries(values).map(([role, value]) => [view.status.fields[role], value]);
-  return JSON.stringify({ ...record, ...Object.fromEntries(named.filter(([name]) => name)) });
-}
-
-function predict({ text, field, tenant }, id) {
-  const names = id ? { tenant, id } : { tenant };
-  if (MAIL_HEADER.test(text)) return post("predict", { explain: true, keep: Boolean(id), ...names }, text, "message/rfc822");
-  const record = text.startsWith("{") ? JSON.parse(text) : { [field]: text };
-  return post("predict", { explain: true }, withReserved(record, { id: undefined, ...names }));
-}
-
-function reasons(title, kind, found) {
-  const item = ({ name, weight }) => element("li", { title: `${weight.toFixed(2)} in log-odds` }, name);
-  const items = found.slice(0, MAX_REASONS).map(item);
-  return items.length ? [element("ul", { class: `reasons ${kind}` }, element("li", { class: "hint" }, title), ...items)] : [];
-}
-
-function describe({ label, probabilities, explanation, reason }) {
-  if (label === null) return [hint(`No answer: ${reason}`)];
-  const { words, fields, votes } = explanation;
-  const telling = words.length ? words : fields;
-  const chance = probabilities[String(label)];
-  const spared = Object.values(probabilities).some((other) => other > chance);
-  const likely = spared ? `only ${percent(chance)} likely, but the budget gives it the benefit of the doubt` : `${percent(chance)} likely`;
-  const split = votes.map((vote) => `${vote.voters} for ${vote.label}`).join(", ");
-  return [
-    element("p", { class: "answer" }, element("strong", {}, String(label)), ` ${likely}`),
-    ...reasons("For:", "for", telling.filter(({ weight }) => weight > 0)),
-    ...reasons("Against:", "against", telling.filter(({ weight }) => weight < 0)),
-    ...(words.length && fields.length > 1 ? reasons("Fields:", "for", fields.filter(({ weight }) => weight > 0)) : []),
-    hint(`Voters: ${split}`),
-  ];
+function input() {
+  const query = { tenant: view.tenant, form: form.value, field: byId("field").value };
+  return { query, body: message.value };
 }
 
 /** Show what `work` gives, unless the reader has moved on meanwhile. */
@@ -54,67 +28,62 @@ async function attempt(work) {
   if (turn === latestTurn) fill(verdict, ...shown);
 }
 
-/** Predicting under an id first makes the label a correction, which a later one replaces. */
-async function correct(trial, label) {
-  if (view.report.frozen) throw new Error("This tenant is frozen. Resume it first.");
-  if (!trial.id) {
-    const id = `page-${crypto.getRandomValues(new Uint32Array(3)).join("-")}`;
-    await predict(trial, id);
-    trial.id = id;
-  }
-  const { version } = await get("report", { tenant: trial.tenant });
-  const { rejected } = await post("learn", {}, withReserved({}, { tenant: trial.tenant, id: trial.id, label }));
-  if (rejected.length) throw new Error(rejected[0].reason);
-  // A label is logged before it is learned. One that repeats the last never moves the version.
-  let answer;
-  for (let tries = 0; tries < LEARNING_TRIES && !(answer?.version > version); tries++) {
-    await new Promise((resolve) => setTimeout(resolve, LEARNING_MS));
-    answer = await predict(trial);
-  }
-  return [...describe(answer), element("p", { class: "note hint" }, `Sent as “${label}”. This is its answer now.`)];
-}
+const clear = () => attempt(async () => []);
+const check = async ({ query, body } = input()) => describe(await post("trial", query, body));
 
-function offerCorrections(trial) {
-  const common = view.report.classes.toSorted((a, b) => b.share - a.share).slice(0, MAX_CORRECTIONS);
-  const buttons = common.map(({ label }) => {
-    const button = element("button", {}, String(label));
-    button.addEventListener("click", () => attempt(() => correct(trial, label)));
-    return button;
-  });
-  corrections.replaceChildren(element("span", { class: "hint" }, "Teach it that this is"), ...buttons);
-}
-
-async function check() {
-  const trial = { text: message.value.trim(), field: byId("field").value, tenant: view.tenant };
-  corrections.replaceChildren();
-  const answer = await predict(trial);
-  if (may(view.status, "learn") && trial.tenant === view.tenant) offerCorrections(trial);
-  return describe(answer);
+/** The daemon knows the message by its content, so a second label replaces the first. */
+async function teach(name) {
+  const given = input();
+  const send = () => carryOut(given.query.tenant, `learn “${name}”`, () => post("trial/teach", { ...given.query, label: name }, given.body));
+  fill(verdict, element("p", { class: "note hint" }, `Waiting to learn it as “${name}”…`));
+  let { outcome } = await send();
+  while (outcome === "pending") ({ outcome } = await send()); // It was behind a backlog. Sent again, it counts once.
+  label.value = "";
+  return [...(await check(given)), element("p", { class: "note hint" }, OUTCOMES[outcome](name))];
 }
 
 async function checkExample() {
-  message.value = (await get("demo/message")).text;
+  const { text } = await get("demo/message", { tenant: view.tenant });
+  message.value = text;
   return check();
 }
 
-byId("trial").addEventListener("submit", (event) => {
-  event.preventDefault();
-  attempt(check);
-});
-byId("example").addEventListener("click", () => attempt(checkExample));
-// The buttons would teach the message as it was before the edit.
-message.addEventListener("input", () => corrections.replaceChildren());
+function showTeaching({ report, status }) {
+  byId("teaching").hidden = !may(status, "learn");
+  say(byId("no-teaching"), !may(status, "learn") && `Teaching needs a learn token, and yours has the role ${status.role}.`);
+  const classes = report?.classes ?? [];
+  const common = new Set(classes.toSorted((a, b) => b.share - a.share).slice(0, MAX_BUTTONS));
+  // In the model's own order, so that a button does not move as the shares change.
+  fill(byId("corrections"), ...classes.filter((each) => common.has(each)).map((each) => button(String(each.label), each.label)));
+  fill(byId("known-labels"), ...classes.map((each) => element("option", { value: each.label })));
+  label.placeholder = classes.length ? "another label" : "a label, such as spam";
+}
 
 export function showTrial(fresh) {
-  const moved = fresh.tenant !== view?.tenant;
+  const [before, { report, source }] = [view, fresh];
   view = fresh;
-  byId("example").hidden = !view.source.generated;
-  byId("field-choice").hidden = Boolean(view.source.generated);
-  if (moved) {
+  byId("example").hidden = !source.generated;
+  showTeaching(view);
+  if (view.tenant !== before?.tenant) {
     byId("trial").reset();
-    corrections.replaceChildren();
-    attempt(async () => []);
+    byId("teaching").reset();
+    clear();
+  } else if (String(report?.rolled_back_at ?? "") !== String(before.report?.rolled_back_at ?? "")) {
+    clear(); // That verdict was another model's.
   }
   const untouched = !message.value && !verdict.children.length && document.activeElement !== message;
-  if (untouched && view.source.generated && view.report.learned >= 1000) attempt(checkExample);
+  if (untouched && source.generated && report?.learned >= 1000) attempt(checkExample);
 }
+
+function onSubmit(id, work) {
+  byId(id).addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (byId("trial").reportValidity()) attempt(work);
+  });
+}
+
+onSubmit("trial", check);
+onSubmit("teaching", () => teach(label.value.trim()));
+onPress(byId("corrections"), ({ value }) => byId("trial").reportValidity() && attempt(() => teach(value)));
+onPress(byId("example"), () => attempt(checkExample));
+byId("trial").addEventListener("input", clear);
