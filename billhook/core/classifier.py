@@ -292,6 +292,10 @@ class Classifier(base.Classifier):
         """Return an object whose `report()` gives `fields()` as of now, on any thread."""
         return FieldInspector(self._model, self.snapshot())
 
+    def field_names(self) -> list[str]:
+        """Return the paths of the fields that have been noticed in the records, oldest first."""
+        return list(self._model.names.paths)
+
     def mailbox(self, name: str) -> MailboxReport | None:
         """Return a mailbox's counts, or None if the model holds no report from it."""
         return self._model.mailboxes.report_on(name)

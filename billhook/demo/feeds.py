@@ -13,10 +13,10 @@ from billhook.connectors.files import BadFile, FileOptions, read_records
 from billhook.connectors.records import Layout, Record
 from billhook.demo.mail import MailStream
 from billhook.demo.office import CARELESS, Ask, Office
-from billhook.demo.payments import SCHEME_RECORDS, payments
+from billhook.demo.posts import SCHEME_RECORDS, posts
 
 MAIL, SPAMBASE = "generated-mail", "spambase"
-REPORTED, PAYMENTS = "reported-mail", "generated-payments"
+REPORTED, POSTS = "reported-mail", "generated-posts"
 SPAMBASE_FILE = Path(__file__).parent / "data" / "spambase.csv.gz"
 TICK_S = 0.25
 MAX_BATCH = 5000
@@ -95,9 +95,9 @@ def real_life_feeds() -> list[Feed]:
             office=Office(),
         ),
         Feed(
-            "Generated card payments, of which 2% are fraud. The fraudsters change their scheme "
-            f"every {SCHEME_RECORDS:,} payments.",
-            map(partial(_record, PAYMENTS), payments()),
+            "Generated forum posts, of which 2% are spam. The spammers change their scheme "
+            f"every {SCHEME_RECORDS:,} posts.",
+            map(partial(_record, POSTS), posts()),
             pace=0.5,
         ),
     ]

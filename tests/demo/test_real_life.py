@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import partial
 
-from billhook.demo.feeds import PAYMENTS, REPORTED, real_life_feeds
+from billhook.demo.feeds import POSTS, REPORTED, real_life_feeds
 from billhook.demo.office import CARELESS, CARELESS_SHARE, DELAY_MESSAGES, FIRST_LABELS, Office
 from billhook.demo.show import ask
 from tests.daemon.embedded import running
@@ -37,10 +37,11 @@ def test_the_careless_user_stands_out_and_does_the_others_no_harm(tmp_path):
     assert careless.error < careful.error + 0.01, (careless.error, careful.error)
 
 
-def test_payments_have_a_rare_class_that_can_be_learned(tmp_path):
+def test_posts_have_a_rare_class_that_can_be_learned(tmp_path):
     records = real_life_feeds()[1].take(4000)
-    assert 50 < Counter(each.label for each in records)["fraud"] < 110
+    assert 50 < Counter(each.label for each in records)["spam"] < 110
     with running(tmp_path) as client:
         client.daemon.submit(records)
         client.settle()
-        assert client.report(PAYMENTS)["health"] == "healthy"
+        report = client.report(POSTS)
+    assert report["health"] == "healthy" and report["auc"] > 0.8

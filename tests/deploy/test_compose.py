@@ -39,7 +39,15 @@ def stack(kafka_tools, services, installed, tmp_path_factory):
         for name in ("feeder", "billhook", *GROUP):
             stack.start_billhook(name, services[name])
         wait_until_learned(stack, "spambase", 1)
+        for name in ("billhook", GROUP[0]):
+            give_rarer_panels_data(f"http://{stack.published(name)}")
         yield stack
+
+
+def give_rarer_panels_data(url):
+    with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
+        http.post("/v1/learn", content=b"not a record")
+        until(lambda: http.post("/v1/challenge?tenant=generated-mail", json={"k": 5}).is_success)
 
 
 def wait_until_learned(stack, tenant, count):

@@ -17,7 +17,6 @@ def test_the_page_can_be_read_taught_and_rolled_back_in_firefox(served, tmp_path
         firefox.wait_for("#gap", "Certified gap")
         until(lambda: all(firefox.evaluate(HAS_COLOUR, each) for each in DRAWN))
 
-        firefox.click("#form [value=json]")
         firefox.type("#message", '{"x": 0.1, "y": 0.2}')
         firefox.click("#corrections [value=spam]")
         firefox.wait_for("#verdict", "Learned as “spam”")

@@ -131,7 +131,6 @@ def test_hostile_names_stay_text_work_by_keyboard_and_fit_a_phone(page, daemon):
         expect(page.locator("#tenant:visible")).to_have_js_property("textContent", name)
         if name in HOSTILE:
             expect(page.locator("#classes")).to_contain_text(HOSTILE[0])
-            page.get_by_label("Read as").select_option("json")
             check(page, '{"x": 1}', HOSTILE[1])
         until(fits, 10)
         assert page.locator("main img, main script").count() == 0

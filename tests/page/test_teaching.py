@@ -88,6 +88,8 @@ def test_mail_is_told_from_text_that_only_begins_like_it(page, daemon):
         check(page, text, "Read as plain text")
         expect(page.locator(".reasons").first).to_contain_text("Words")
     check(page, '{"text": "cut off', "not valid JSON")
+    page.get_by_label("Read as").select_option("plain text")
+    check(page, MAIL, "Read as plain text")
 
 
 def test_the_right_label_replaces_the_wrong_one_and_a_double_click_teaches_once(page, daemon):
@@ -133,7 +135,6 @@ def test_a_class_beyond_the_commonest_can_be_taught(page, served):
     visit(page, served, "many")
     expect(page.locator("#corrections button")).to_have_count(8)
     expect(page.locator("#known-labels option")).to_have_count(11)
-    page.get_by_label("Read as").select_option("auto")
     page.get_by_label("Message").fill('{"x": 98}')
     name_label(page, "99")
     expect_told(page, "Learned as “99”")

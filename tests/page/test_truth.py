@@ -109,7 +109,6 @@ def test_an_action_behind_a_backlog_is_waiting_until_it_is_applied(page, served)
             expect_health(page, "Healthy")
         expect(page.locator("#pending")).to_be_hidden()
 
-    page.get_by_label("Read as").select_option("json")
     page.get_by_label("Message").fill('{"x": 0.9, "y": 0.9}')
     behind_a_backlog(button(page, "spam").click, "Waiting to learn “spam”")
     expect(page.locator("#verdict")).to_contain_text("This is its answer now")

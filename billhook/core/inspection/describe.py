@@ -9,6 +9,7 @@ from billhook.core.ensemble import election
 from billhook.core.ensemble.ensemble import Ensemble
 from billhook.core.model import Model
 from billhook.core.report.history import LAST_LABEL, SCORED, WHOLE_POOL, WRONG
+from billhook.core.report.ranking import Ranking
 from billhook.core.report.types import (
     Anatomy,
     BudgetReport,
@@ -37,8 +38,7 @@ def describe(model: Model, rule: VerdictRule) -> Report:
         Specialist(len(e.window), e.detector.recent_error(), e.learned) for e in ensembles
     ]
     live = model.live()
-    ranking = model.ranked.ranking(live.place_of(rule.good_label))
-    is_ranked = ranking.has_both and len(model.classes) == 2 and model.is_sample
+    ranking = fair_ranking(model, rule)
     return Report(
         learned=model.learned,
         scored=int(history.totals[SCORED]),
@@ -46,8 +46,8 @@ def describe(model: Model, rule: VerdictRule) -> Report:
         error=history.recent_error(),
         last_label_error=history.recent_error(LAST_LABEL),
         whole_pool_error=history.recent_error(WHOLE_POOL),
-        auc=ranking.auc() if is_ranked else None,
-        pr_auc=ranking.pr_auc() if is_ranked else None,
+        auc=ranking.auc() if ranking else None,
+        pr_auc=ranking.pr_auc() if ranking else None,
         history=history.points(),
         classes=tuple(_classes(model)),
         budget=describe_budget(model, rule) if rule.max_false_positives else None,
@@ -68,6 +68,12 @@ def describe(model: Model, rule: VerdictRule) -> Report:
         n_mailboxes=len(model.mailboxes.packed),
         mailboxes=model.mailboxes.most_at_odds(MAILBOXES_SHOWN),
     )
+
+
+def fair_ranking(model: Model, rule: VerdictRule) -> Ranking | None:
+    """Return None unless there are two classes, fairly sampled."""
+    ranking = model.ranked.ranking(model.live().place_of(rule.good_label))
+    return ranking if ranking.has_both and len(model.classes) == 2 and model.is_sample else None
 
 
 def describe_budget(model: Model, rule: VerdictRule) -> BudgetReport:

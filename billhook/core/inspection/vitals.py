@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from billhook.core.inspection.describe import describe_budget
+from billhook.core.inspection.describe import describe_budget, fair_ranking
 from billhook.core.model import Model
 from billhook.core.settings import VerdictRule
 
@@ -23,9 +23,12 @@ class Vitals(NamedTuple):
     """The rate of false positives over its budget."""
     budget_problem: str = ""
     is_text: bool = False
+    rare_auc: float | None = None
+    """The AUC, if one of two classes is rare."""
 
 
 USUALLY_ALONE = 0.95
+RARE_SHARE = 0.2
 
 
 def take_vitals(model: Model, rule: VerdictRule) -> Vitals:
@@ -36,6 +39,7 @@ def take_vitals(model: Model, rule: VerdictRule) -> Vitals:
         history.seen[counts.argmax()] < USUALLY_ALONE * history.seen.sum()
     )
     rate = describe_budget(model, rule).rate if rule.max_false_positives else None
+    ranking = fair_ranking(model, rule) if commonest > (1 - RARE_SHARE) * scored else None
     return Vitals(
         scored=scored,
         usual_error=history.usual_error(),
@@ -43,6 +47,7 @@ def take_vitals(model: Model, rule: VerdictRule) -> Vitals:
         n_classes=len(model.classes),
         withheld=model.live().withheld(rule),
         one_sided=bool(is_alone or not model.is_sample),
+        rare_auc=ranking.auc() if ranking else None,
         is_text=model.text_detector.is_text,
         budget_used=None if rate is None else rate / rule.max_false_positives,
         budget_problem=model.budget_problem(rule),

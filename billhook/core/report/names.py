@@ -41,7 +41,7 @@ class FieldNames:
         """Look at some of the records at the places `kept`, which follow `learned` others."""
         stride = 1 if learned < FIRST_ROWS else TEXT_STRIDE if is_text else STRIDE
         for place in kept[-learned % stride : FIRST_ROWS * stride : stride]:
-            leaves = list(islice(_leaves(records[place]), MAX_NAMES))
+            leaves = list(islice(leaves_of(records[place]), MAX_NAMES))
             self.add(path for path, _ in leaves)
             if is_text:
                 self._add_words(value for _, value in leaves if isinstance(value, str))
@@ -61,14 +61,14 @@ class FieldNames:
             self.words = dict.fromkeys(list(self.words)[MAX_WORDS // 4 :])
 
 
-def _leaves(record: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def leaves_of(record: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Name values as the encoder does: tags by their list, and a vector's numbers by place."""
     for name, value in islice(record.items(), MAX_NAMES) if len(prefix) < MAX_NAME_CHARS else ():
         path = f"{prefix}{name}"
         if type(value) in (str, float, int):
             yield path, value
         elif isinstance(value, Mapping):
-            yield from _leaves(value, f"{path}.")
+            yield from leaves_of(value, f"{path}.")
         elif isinstance(value, list | tuple | set | np.ndarray):
             yield from _items(value, path)
         else:
@@ -78,7 +78,7 @@ def _leaves(record: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def _items(items: Any, path: str) -> Iterator[tuple[str, Any]]:
     for place, item in enumerate(islice(getattr(items, "flat", items), MAX_NAMES // 10)):
         if isinstance(item, str | Mapping):
-            yield from _leaves({path: item})
+            yield from leaves_of({path: item})
         else:
             yield f"{path}.{place}", item
 

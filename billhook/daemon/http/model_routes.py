@@ -42,6 +42,7 @@ def add_views(router: APIRouter, daemon: Daemon) -> None:
         about = {
             "version": version,
             "as_of_ms": as_of_ms,
+            "is_text": standing.signs.vitals.is_text,
             "findings": standing.findings(),
             "refused": refusals_in(home, name),
             "rolled_back_at": tenant.rolled_back_at,

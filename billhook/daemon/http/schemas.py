@@ -146,6 +146,7 @@ class TenantReport(Report, Feedback):
     group: str | None
     owned: bool
     as_of_ms: int
+    is_text: bool
     trend: float | None
     quarantine: str | None
     health: str

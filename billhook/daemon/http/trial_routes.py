@@ -12,11 +12,12 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from billhook.connectors.files import BadFile, FileOptions, read_records
 from billhook.connectors.files.compression import decompressed
-from billhook.connectors.files.source import SUFFIXES
+from billhook.connectors.files.source import SUFFIXES, list_names
 from billhook.connectors.formats.decoder import Decoded
 from billhook.connectors.formats.parts import MAX_MESSAGE_RECORDS
 from billhook.connectors.records import DEFAULT_TENANT, Record, tenant_of
 from billhook.core.data.labels import check_label
+from billhook.core.report.names import MAX_NAMES, leaves_of
 from billhook.daemon.daemon import Daemon
 from billhook.daemon.feedback.outcomes import Outcome
 from billhook.daemon.http.bodies import body_of, json_response
@@ -72,9 +73,17 @@ def _read(
     is_text = not vitals or vitals.is_text
     form = form_of(pasted, is_table=not is_text) if box.form == "auto" else box.form
     record = read_pasted(pasted, form, box.field, daemon.settings.layout, label)
-    values = {key: str(value)[:SHOWN_CHARS] for key, value in record.features.items()}
+    values = {path: str(value)[:SHOWN_CHARS] for path, value in leaves_of(record.features)}
+    known = tenant.field_names() if tenant and not is_text else []
+    # A text model reads the words of any field, and a very wide table's names are not all kept.
+    unknown = [path for path in values if path not in known] if 0 < len(known) < MAX_NAMES else []
+    if len(unknown) == len(values) > 0 and (label is None or form == "text"):
+        raise BadRecord(
+            f"Nothing was read. This model takes records with the fields {list_names(known)}. "
+            "Fill in its form, or give JSON, or a CSV row under its header."
+        )
     read = {"form": form, "is_text": is_text, "fields": list(values), "values": values}
-    return record._replace(tenant=name), read | {"unknown": []}
+    return record._replace(tenant=name), read | {"unknown": unknown}
 
 
 def _check(daemon: Daemon, pasted: bytes, box: Box) -> dict[str, Any]:

@@ -18,6 +18,8 @@ OVER_BUDGET = 1.5
 """A rate that is held at its budget wanders on both sides of it."""
 LEAST_MISSES = 20
 """Guessing must make this many mistakes before a model can be told from it."""
+USEFUL_AUC = 0.65
+"""A model that ranks a rare class this well is of use, even if it never names that class."""
 REFUSAL_MS = 15 * 60_000
 """How long a refusal counts against a tenant's health."""
 
@@ -69,6 +71,8 @@ def _is_guessing(signs: Signs) -> bool:
     """Whether the error is not clearly, by two standard deviations, below that of guessing."""
     scored, guessing = signs.vitals.scored, signs.vitals.guessing_error
     if signs.error is None or scored < 2 * ENOUGH_SCORED or guessing * scored < LEAST_MISSES:
+        return False
+    if (signs.vitals.rare_auc or 0) >= USEFUL_AUC:
         return False
     return signs.error > guessing - 2 * math.sqrt(guessing * (1 - guessing) / scored)
 

@@ -414,6 +414,9 @@ class Tenant:
     def fields(self) -> FieldReport:
         return self._inspect(Classifier.field_inspector).report()
 
+    def field_names(self) -> list[str]:
+        return self._inspect(Classifier.field_names)
+
     def _inspect[T](self, look: Callable[[Classifier], T]) -> T:
         if not self._lock.acquire(timeout=REPORT_WAIT_S):
             raise Unavailable("the learner is busy with this tenant")

@@ -10,7 +10,7 @@ const listed = (names) => names.slice(0, MAX_NAMES).join(", ") + (names.length >
 
 function reading({ form, fields, unknown }) {
   const read = hint(`Read as ${FORMS[form]}, with the ${fields.length === 1 ? "field" : "fields"} ${listed(fields)}.`);
-  return unknown.length ? [read, element("p", { class: "hint caution" }, `The model has never seen: ${listed(unknown)}.`)] : [read];
+  return unknown.length ? [read, element("p", { class: "hint caution" }, `Not among the fields that the model knows: ${listed(unknown)}.`)] : [read];
 }
 
 function reasons(title, kind, found) {

@@ -5,6 +5,7 @@ import { bar, byId, count, element, fill, hint, percent, plural } from "./dom.js
 const PACE_WINDOW_MS = 10_000;
 const BEHIND_RECORDS = 2000;
 const FEW_RECORDS = 100;
+const RARE_SHARE = 0.2;
 const BEHIND_S = 5;
 let samples = [];
 
@@ -43,6 +44,14 @@ function budgetHeld({ budget: { good_label, max_false_positives, rate, good_labe
   return card(figure(title, lost, over ? `over the ${allowed}` : `against a ${allowed}`, over ? "warn" : ""));
 }
 
+/** With a rare class the error says little, since never naming that class errs seldom too. */
+function ranking({ auc, pr_auc, classes }) {
+  const [rarest] = classes.toSorted((a, b) => a.share - b.share);
+  if (auc === null || rarest.share > RARE_SHARE) return [];
+  const detail = `PR-AUC ${pr_auc.toFixed(2)}; “${rarest.label}” is ${percent(rarest.share)} of labels`;
+  return [card(figure("Ranking", `AUC ${auc.toFixed(3)}`, detail))];
+}
+
 function flow({ report, status: { lag, backlog, problems }, isSilent }) {
   if (isSilent) return ["Unknown", "the daemon does not answer"];
   if (problems.length) return ["Interrupted", "see the message above", "warn"];
@@ -58,5 +67,5 @@ function flow({ report, status: { lag, backlog, problems }, isSilent }) {
 export function showFigures(view) {
   const { report } = view;
   const budget = report.budget && report.cutoff !== null ? [budgetHeld(report)] : [];
-  fill(byId("figures"), quality(report), ...budget, card(figure("Learning", ...flow(view))));
+  fill(byId("figures"), quality(report), ...ranking(report), ...budget, card(figure("Learning", ...flow(view))));
 }

@@ -15,6 +15,7 @@ const SCREENS = ["loading", "sign-in", "starting", "overview", "tenant-view"];
 const STATUS = { loading: "Connecting", live: "Live", unready: "Not ready", disconnected: "No answer", locked: "Signed out" };
 const getTabs = sparing("overview", 3000);
 const getAnatomy = sparing("anatomy", 3000);
+const getFields = sparing("fields", 5000);
 const getHeld = sparing("held", 3000);
 let view, timer;
 let latestRound = 0;
@@ -24,12 +25,13 @@ async function fetchModel(tenant, status) {
   const drawn = report.members.length / (report.specialists.length || 1) <= MAX_DRAWN_MEMBERS;
   const listsHeld = report.held && report.owned && may(status, "admin");
   const spare = () => []; // The report is worth showing without these.
-  const [versions, anatomies, held] = await Promise.all([
+  const [versions, fieldReport, anatomies, held] = await Promise.all([
     get("versions", { tenant }),
+    getFields({ tenant }, report.version).catch(() => null),
     drawn ? getAnatomy({ tenant }, report.version).catch(spare) : null,
     listsHeld ? getHeld({ tenant, limit: 5 }, report.held).catch(spare) : [],
   ]);
-  return { report, versions, anatomies, held, refused: report.refused };
+  return { report, versions, fieldReport, anatomies, held, refused: report.refused };
 }
 
 async function fetchTenant(tenant, status) {

@@ -59,6 +59,9 @@ function showTeaching({ report, status }) {
   label.placeholder = classes.length ? "another label" : "a label, such as spam";
 }
 
+/** Changes at a rollback or a promotion. */
+const modelOf = ({ report }) => `${report?.rolled_back_at ?? ""} ${Boolean(report?.challenger)}`;
+
 export function showTrial(fresh) {
   const [before, { report, source }] = [view, fresh];
   view = fresh;
@@ -68,7 +71,7 @@ export function showTrial(fresh) {
     byId("trial").reset();
     byId("teaching").reset();
     clear();
-  } else if (String(report?.rolled_back_at ?? "") !== String(before.report?.rolled_back_at ?? "")) {
+  } else if (modelOf(view) !== modelOf(before)) {
     clear(); // That verdict was another model's.
   }
   const untouched = !message.value && !verdict.children.length && document.activeElement !== message;
