@@ -67,7 +67,7 @@ def builtin_feeds(played: Mapping[str, int]) -> list[Feed]:
     return [
         Feed(
             "Generated mail, not real messages. When a spam campaign imitates good mail, "
-            "watch the error jump, then fall.",
+            "watch the error rise, then fall.",
             map(partial(_record, MAIL), mail),
             played=mail_from,
             mail=mail,

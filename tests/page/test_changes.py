@@ -39,6 +39,7 @@ def test_a_campaign_shows_the_words_that_moved(page, served):
     teach(served, "mail", islice(mail, 800))
     words = served.get("/v1/fields?tenant=mail").json()["drift"]["words"]
     visit(page, served, "mail")
+    expect(page.locator("#drift")).to_contain_text("now more often spam")
     expect(page.locator("#drift b")).to_have_count(len(words))
     assert words and set(page.locator("#drift b").all_inner_texts()) == {e["word"] for e in words}
 
@@ -57,8 +58,8 @@ def test_a_table_has_a_form_names_its_reasons_and_judges_nothing_that_it_cannot_
     for name, value in {"links": "4", "account_days": "2", "client": "api"}.items():
         page.get_by_label(name, exact=True).fill(value)
     button(page, "Check").click()
-    expect(page.locator("#verdict .answer")).to_contain_text("spam")
-    expect(page.locator("#verdict .for")).to_contain_text("links = 4")
+    expect(page.locator("#verdict")).to_contain_text("fields account_days, client, links.")
+    expect(page.locator(".reasons").get_by_text("links = 4")).to_be_visible()
     check(page, '{"links": 3, "account_days": 900}', "Fields against:")
 
 

@@ -32,7 +32,9 @@ RELIED_ON, LEAST_LACK, LEAST_ASKED = 0.05, 0.3, 10
 """A warning needs a field this important, missing this much more often in so many predictions."""
 MAX_WEIGHED, SHOWN = 100, 10
 """How many fields get an importance, and how many fields and words a drift names."""
-LEAST_WORD_CHANGE = 0.08
+SINCE_PIECES = 6
+LEAST_WORD_CHANGE, LEAST_WORD_TURN, LEAST_WORD_ROWS = 0.08, 0.4, 4
+"""How far a word's share of the records, or a label's share of its records, has to move."""
 
 
 class FieldInspector:
@@ -134,7 +136,10 @@ class FieldInspector:
         before, after = self._samples.before_drift, self._samples.after_drift
         if not (before and after):
             return None
-        both, is_after = _in_turn(before, after)
+        # A drift is detected early, when few records show it, so later ones are added.
+        later = [*self._samples.earlier, *self._samples.recent]
+        since = [each for each in later if each.learned - len(each) >= after[-1].learned]
+        both, is_after = _in_turn(before, [*after, *since[:SINCE_PIECES]])
         moved = []
         for path, column in self._columns(both).items():
             overall, within = column.shifts(is_after, both.y)
@@ -142,7 +147,7 @@ class FieldInspector:
                 what = "values" if overall >= LEAST_SHIFT else "relation"
                 moved.append(MovedField(path, what, max(overall, within)))
         fields = sorted(moved, key=lambda each: -each.shift)[:SHOWN]
-        return DriftReport(both.learned, tuple(fields), self._moved_words(both, is_after))
+        return DriftReport(after[-1].learned, tuple(fields), self._moved_words(both, is_after))
 
     def _moved_words(self, sample: Sample, is_after: Bools) -> tuple[MovedWord, ...]:
         if not self._words:
@@ -150,18 +155,39 @@ class FieldInspector:
         spelled = encode([{"": f"{word} ."} for word in self._words])
         is_word = spelled.tokens & 3 == WORD
         words, hashes = row_of_each(spelled.token_starts)[is_word], spelled.tokens[is_word]
-        later = is_after[row_of_each(sample.batch.token_starts)]
-        n_before, n_after = np.count_nonzero(~is_after), np.count_nonzero(is_after)
-        before = _counts(sample.batch.tokens[~later], hashes) / n_before
-        after = _counts(sample.batch.tokens[later], hashes) / n_after
-        share = (n_before * before + n_after * after) / len(sample)
-        chance = np.sqrt(share * (1 - share) * (1 / n_before + 1 / n_after))
-        change = np.abs(after - before)
-        moved = np.flatnonzero((change >= LEAST_WORD_CHANGE) & (change > SURE_DEVIATIONS * chance))
-        best = moved[np.argsort(-change[moved] / chance[moved], kind="stable")[:SHOWN]]
-        return tuple(
-            MovedWord(self._words[words[i]], float(before[i]), float(after[i])) for i in best
-        )
+        rows, sides = row_of_each(sample.batch.token_starts), (~is_after, is_after)
+
+        def having(is_member: Bools | bool) -> Doubles:
+            """Return (2, words): how many such records had each, before the drift and after."""
+            tokens = (sample.batch.tokens[(side & is_member)[rows]] for side in sides)
+            return np.array([_counts(each, hashes) for each in tokens])
+
+        totals, sizes = having(True), np.count_nonzero(sides, axis=1)[:, None]
+        found = [(*each, None) for each in _changes(totals, sizes, LEAST_WORD_CHANGE)]
+        # A campaign that imitates good mail changes what words mean, and not how common they are.
+        for number in np.unique(sample.y[is_after]):
+            is_member = sample.y == number
+            growth = max(0.0, is_member[is_after].mean() - is_member[~is_after].mean())
+            turned = _changes(having(is_member), totals, growth + LEAST_WORD_TURN)
+            label = self._snapshot.classes[number]
+            found += [(*each, label) for each in turned if each[3] > each[2]]
+        best: dict[int, MovedWord] = {}
+        for _, at, before, after, meant in sorted(found, key=lambda each: -each[0]):
+            best.setdefault(at, MovedWord(self._words[words[at]], before, after, meant))
+        return tuple(best.values())[:SHOWN]
+
+
+def _changes(
+    hits: Doubles, trials: Doubles, least: float
+) -> Iterator[tuple[float, int, float, float]]:
+    """Compare two rows of proportions. For each column that clearly differs, yield by how many
+    standard deviations, its place, and the two proportions."""
+    sizes = np.maximum(trials, 1)
+    (before, after), share = hits / sizes, hits.sum(axis=0) / sizes.sum(axis=0)
+    change, chance = np.abs(after - before), np.sqrt(share * (1 - share) * (1 / sizes).sum(axis=0))
+    is_clear = (change >= least) & (change > SURE_DEVIATIONS * chance)
+    for at in np.flatnonzero(is_clear & (trials.min(axis=0) >= LEAST_WORD_ROWS)):
+        yield change[at] / chance[at], int(at), float(before[at]), float(after[at])
 
 
 def _in_turn(first: Sequence[Sample], second: Sequence[Sample]) -> tuple[Sample, Bools]:

@@ -177,6 +177,9 @@ class MovedWord:
     before: float
     """The share of records that had it."""
     after: float
+    label: Label | None = None
+    """If the word has come to mean a label, that one. The shares are then of the records with the
+    word that had this label."""
 
 
 @dataclass(frozen=True)

@@ -201,7 +201,12 @@ CHECKS = (
 """Worst first."""
 
 HEALTHY = Check(
-    "healthy", OK, "Healthy", lambda _: True, "its error is as usual, and it is learning.", ""
+    "healthy",
+    OK,
+    "Healthy",
+    lambda _: True,
+    "its error is as usual, and its labels are in order.",
+    "",
 )
 STATES = (*CHECKS, HEALTHY)
 RANKS = {check.state: rank for rank, check in enumerate(STATES)}

@@ -5,19 +5,20 @@ import { byId, capitalised, count, element, fill, hint, percent, say, shareBar, 
 const MAX_FIELDS = 8;
 const MOVED = { values: "its values", relation: "how it bears on the label" };
 
-function movedWords(title, kind, words) {
+function movedWords(words) {
+  const title = ({ label, before, after }) =>
+    label === null ? `In ${after > before ? "more" : "fewer"} of the messages:` : `Messages with these words are now more often ${label}:`;
   const item = ({ word, before, after }) => element("li", {}, element("b", {}, word), ` ${percent(before, 0)} → ${percent(after, 0)}`);
-  return words.length ? [element("ul", { class: `reasons ${kind}` }, element("li", { class: "hint" }, title), ...words.map(item))] : [];
+  return [...Map.groupBy(words, title)].map(([text, group]) => {
+    const tone = group[0].after > group[0].before ? "against" : "for";
+    return element("ul", { class: `reasons ${tone}` }, element("li", { class: "hint" }, text), ...group.map(item));
+  });
 }
 
 function moved({ fields, words }) {
   if (!fields.length && !words.length) return [hint("No single field or word stands out. The labels may have changed, or several fields at once.")];
   const rows = fields.map(({ name, what, shift }) => [name, MOVED[what], shareBar(shift)]);
-  return [
-    ...(rows.length ? [table(["Field", "What moved", "How far"], rows)] : []),
-    ...movedWords("In more messages:", "against", words.filter(({ before, after }) => after > before)),
-    ...movedWords("In fewer:", "for", words.filter(({ before, after }) => after < before)),
-  ];
+  return [...(rows.length ? [table(["Field", "What moved", "How far"], rows)] : []), ...movedWords(words)];
 }
 
 function showDrift({ drifted_at, learned }, drift) {

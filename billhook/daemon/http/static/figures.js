@@ -35,9 +35,9 @@ function quality({ error, whole_pool_error, last_label_error, scored, wrong, wit
   return card(figure("Recent error", percent(error), overall), element("div", { class: "rivals" }, ...cells));
 }
 
-function budgetHeld({ budget: { good_label, max_false_positives, rate, good_labels }, findings }) {
+function budgetHeld({ budget: { good_label, max_false_positives, rate, good_labels }, findings, is_text }) {
   const allowed = `${+(100 * max_false_positives).toFixed(2)}% budget`;
-  const title = good_label === "ham" ? "Good mail lost" : "False positives";
+  const title = is_text && good_label === "ham" ? "Good mail lost" : "False positives";
   if (rate === null) return card(figure(title, "Not measurable", `on ${count(good_labels)} recent “${good_label}” labels; ${allowed}`));
   const over = findings.some(({ state }) => state === "over_budget");
   const lost = percent(rate, max_false_positives < 0.01 ? 2 : 1);

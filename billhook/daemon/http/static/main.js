@@ -81,7 +81,9 @@ function trouble(now) {
 function show() {
   const [now, { status }] = [state(), connection];
   const shown = screen(now);
+  const asksAnew = shown === "sign-in" && byId("sign-in").hidden;
   for (const id of SCREENS) byId(id).hidden = id !== shown;
+  if (asksAnew) byId("token").focus();
   document.body.dataset.state = now;
   say(byId("status"), STATUS[now]);
   say(byId("trouble"), shown !== "starting" && trouble(now));

@@ -4,7 +4,7 @@ import { byId, element, fill } from "./dom.js";
 
 const OPEN_UP_TO = 12;
 const [panel, inputs, message] = ["record", "record-fields", "message"].map(byId);
-let shownFor;
+let shownFor, shownNames;
 
 export function showRecord({ tenant, report, fieldReport }) {
   const fields = (fieldReport?.fields ?? []).filter(({ read_as }) => read_as !== "ignored");
@@ -17,8 +17,10 @@ export function showRecord({ tenant, report, fieldReport }) {
   }
   shownFor = tenant;
   // By name, since the order of importance changes while the reader types.
-  const sorted = fields.toSorted((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-  fill(inputs, ...sorted.map(({ name }) => element("label", { class: "hint" }, name, element("input", { "data-field": name }))));
+  const names = fields.map(({ name }) => name).sort(new Intl.Collator("en", { numeric: true }).compare);
+  if (JSON.stringify(names) === shownNames) return;
+  shownNames = JSON.stringify(names);
+  fill(inputs, ...names.map((name) => element("label", { class: "hint" }, name, element("input", { "data-field": name }))));
 }
 
 inputs.addEventListener("input", () => {

@@ -11,7 +11,7 @@ function versionTable({ report }, versions, choice = () => []) {
   const row = (each) => {
     const isCurrent = each.version === report.version;
     const notes = [...(isCurrent ? ["the current model"] : []), ...each.kept_for].join(", ");
-    const stored = element("label", {}, ...choice(each, isCurrent), ago(ageOf(each.timestamp_ms)), ...(notes ? [hint(notes)] : []));
+    const stored = element("label", {}, ...choice(each, isCurrent), ago(ageOf(each.timestamp_ms)), ...(notes ? [element("span", { class: "hint" }, ` · ${notes}`)] : []));
     return [stored, count(each.learned), percent(each.error)];
   };
   return table(["Stored", "Labels", "Error"], versions.toReversed().map(row));
