@@ -11,10 +11,14 @@ const KINDS = {
   neighbours: ["nearest neighbours", "others"],
   logistic: ["logistic scorer", "scorers"],
   svm: ["support vector machine", "scorers"],
+  boosted: ["boosted trees", "events"],
+  "boosted-recent": ["boosted trees, recent rows", "events"],
+  sparse: ["sparse linear model", "events"],
+  "base-rate": ["base rate", "events"],
   bayes: ["naive Bayes scorer", "scorers"],
 };
 
-export const FAMILIES = ["scorers", "nets", "others", "trees"];
+export const FAMILIES = ["scorers", "events", "nets", "others", "trees"];
 export const kindName = (kind) => KINDS[kind]?.[0] ?? kind;
 export const familyOf = ({ kind }) => KINDS[kind]?.[1] ?? "others";
 export const memberName = ({ kind, id }) => `${kindName(kind)} #${id}`;
