@@ -1,17 +1,28 @@
 """Brokers with rules of their own. A gateway imitates what hosted services refuse."""
 
+import socket
+import threading
 from contextlib import closing
 
 import pytest
 from kafka.admin import ConfigResource
-from kafka.errors import PolicyViolationError, UnsupportedForMessageFormatError
+from kafka.errors import (
+    CoordinatorLoadInProgressError,
+    PolicyViolationError,
+    UnknownTopicOrPartitionError,
+    UnsupportedForMessageFormatError,
+)
 from kafka.protocol.admin import CreateTopicsRequest, CreateTopicsResponse
 from kafka.protocol.api_key import ApiKey
+from kafka.protocol.consumer import JoinGroupResponse
+from kafka.protocol.metadata import MetadataRequest, MetadataResponse
 from kafka.protocol.producer import ProduceRequest, ProduceResponse
 from kafka.record.default_records import DefaultRecordBatch
 
+from billhook.connectors.kafka import cluster as cluster_module
 from billhook.connectors.kafka.access import KafkaAccess
 from billhook.connectors.kafka.cluster import Cluster
+from billhook.connectors.kafka.internals import close_quietly
 from billhook.connectors.kafka.topics import open_topics
 from billhook.connectors.state.kafka.assignor import Introduction
 from billhook.connectors.state.kafka.state import GroupSettings, KafkaState
@@ -106,6 +117,53 @@ def test_a_refused_codec_costs_no_request_and_no_message(state, allowed, broker,
             assert len(until(lambda name=name: read_topic(broker, name), explain=daemon.log)) == 1
         assert "Not here; changing kafka_compression from lz4 to gzip" in daemon.log()
         assert ("from gzip to none" in daemon.log()) == (allowed == [0])
+
+
+def test_a_silent_bootstrap_server_is_waited_for_once_and_fails_no_client(broker, monkeypatch):
+    monkeypatch.setitem(cluster_module._COMMON, "bootstrap_timeout_ms", 2000)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        servers = f"127.0.0.1:{silent.getsockname()[1]},{broker.address}"
+        with closing(Cluster(KafkaAccess(servers))) as cluster:
+            for _ in range(8):
+                close_quietly(cluster.consumer())
+        silent.setblocking(False)
+        silent.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            silent.accept()
+
+
+def test_a_topic_that_a_starting_broker_hides_for_a_moment_costs_no_membership(broker, fleet):
+    """While the topic is hidden, the group's coordinator is not ready either."""
+    is_starting, is_loading, has_asked_to_join = (threading.Event() for _ in range(3))
+
+    def answer(kind, request):
+        if kind == ApiKey.JoinGroup and is_loading.is_set():
+            has_asked_to_join.set()
+            code = CoordinatorLoadInProgressError.errno
+            return encoded(JoinGroupResponse(error_code=code, protocol_name=""), request)
+        if kind == ApiKey.Metadata and is_starting.is_set():
+            asked = [each.name for each in decoded(MetadataRequest, request).topics or ()]
+            if asked == [f"{daemon.settings['group']}-log"]:
+                return encoded(without(asked[0]), request)
+
+    def without(name):
+        host, port = gateway.address.split(":")
+        node = MetadataResponse.MetadataResponseBroker(node_id=1, host=host, port=int(port))
+        code = UnknownTopicOrPartitionError.errno
+        topic = MetadataResponse.MetadataResponseTopic(error_code=code, name=name)
+        return MetadataResponse(brokers=[node], controller_id=1, topics=[topic])
+
+    with Gateway(broker, answer) as gateway:
+        [daemon], records = fleet.group(1, gateway, shards=1), make_records(60)
+        daemon.start().ready()
+        is_loading.set()
+        is_starting.set()
+        until(has_asked_to_join.is_set, explain=daemon.log)
+        is_starting.clear()
+        until(lambda: "cannot join group" in daemon.log(), 20, daemon.log)
+        is_loading.clear()
+        assert daemon.ready().post(records).is_success
+        assert_exactly_once([daemon], records)
 
 
 @pytest.fixture(scope="module")

@@ -34,6 +34,7 @@ TIMEOUT_S = 15
 """How long the broker may be silent."""
 USUAL_MESSAGE_BYTES = 2**20
 
+_COMMON = {"client_id": "billhook", "bootstrap_timeout_ms": 5000, "reconnect_backoff_max_ms": 1000}
 _REFUSED_CODEC = UnsupportedCompressionTypeError, UnsupportedForMessageFormatError
 
 log = logging.getLogger("billhook")
@@ -67,6 +68,7 @@ class Patience:
 class Cluster:
     def __init__(self, access: KafkaAccess) -> None:
         self._access, self._codec = access, access.kafka_compression
+        self._answered = ""
         self._admin: KafkaAdminClient | None = None
         self._admin_lock = threading.Lock()
 
@@ -91,16 +93,23 @@ class Cluster:
         return self._connect(Producer, exact | options)
 
     def _connect[T](self, kind: Callable[..., T], options: dict[str, Any]) -> T:
-        common = {
-            "client_id": "billhook",
-            "bootstrap_timeout_ms": 5000,
-            "reconnect_backoff_max_ms": 1000,
-        }
-        try:
-            with connection_failures() as causes:
-                return connect(kind, self._access.client_options() | common | options)
-        except KafkaError as error:
-            raise self._unavailable(causes[0] if causes else error) from None
+        """Try the bootstrap servers in turn, from the one that last answered.
+
+        Given several, kafka-python picks one at random, and a silent one takes all of its time.
+        """
+        options = self._access.client_options() | _COMMON | options
+        servers, failures = options["bootstrap_servers"], []
+        first = servers.index(self._answered) if self._answered in servers else 0
+        for server in servers[first:] + servers[:first]:
+            try:
+                with connection_failures() as causes:
+                    client = connect(kind, options | {"bootstrap_servers": [server]})
+            except KafkaError as error:
+                failures.append(causes[0] if causes else error)
+            else:
+                self._answered = server
+                return client
+        raise self._unavailable(failures[0])
 
     def within_time[T](self, work: Callable[[], T], producer: Producer | None = None) -> T:
         """Run `work` on a thread of its own, since several client calls take no timeout.

@@ -71,7 +71,10 @@ class Membership(ConsumerRebalanceListener):
 
     def _stay_joined(self) -> None:
         try:
-            if not poll_group(self._consumer, self._session_ms + 2000 * TIMEOUT_S):
+            is_member = poll_group(self._consumer, self._session_ms + 2000 * TIMEOUT_S)
+            # A broker that is starting may hide a topic for a moment. kafka-python then begins a
+            # rebalance, drops it once the topic is back, and is left with no assignment for good.
+            if not (is_member and self.assignment):
                 raise Unavailable(f"cannot join group {self._group!r}")
         except InvalidSessionTimeoutError:
             raise ConfigError(

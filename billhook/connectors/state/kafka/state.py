@@ -124,8 +124,7 @@ class KafkaState:
             while not self._member.stopping.wait(TICK_S):
                 learned, base = self.backlog.learned(), self._mirror.base
                 self._membership.poll({shard: to - base(shard) for shard, to in learned.items()})
-                if self._membership.assignment:
-                    self._member.report(None)
+                self._member.report(None)
         finally:
             self._membership.leave()
 
