@@ -28,7 +28,7 @@ from benchmarks.tables import write_table
 from tests.faults.harness import as_flags, balanced, settle
 from tests.faults.oracle import SMALL_MODEL, undisturbed, until
 
-DOC = Path(__file__).parents[1] / "docs" / "guarantees.md"
+DOC = Path(__file__).parents[1] / "docs" / "benchmarks" / "recovery.md"
 TENANTS = 32
 BILLHOOK = [sys.executable, "-m", "billhook"]
 
