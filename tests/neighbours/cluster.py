@@ -14,9 +14,11 @@ REPLICATED = {
     "offsets.topic.replication.factor": 3,
     "transaction.state.log.replication.factor": 3,
     "transaction.state.log.min.isr": 2,
-    "replica.lag.time.max.ms": 10_000,
+    "replica.lag.time.max.ms": 15_000,
+    "broker.session.timeout.ms": 12_000,
+    "controller.quorum.fetch.timeout.ms": 6_000,
 }
-"""Kafka's own topics. For any other, the default stays at one replica."""
+"""Kafka's own topics are replicated. For any other, the default stays at one replica."""
 
 
 class SplittableCluster(ExitStack):

@@ -21,6 +21,13 @@ from tests.neighbours.cluster import SplittableCluster
 pytestmark = pytest.mark.chaos
 
 
+def wait_until_working(daemons):
+    """Three brokers behind proxies on one machine are far slower to settle than one."""
+    for daemon in daemons:
+        until(lambda daemon=daemon: (daemon.get("/readyz") or {}).get("ready"), 300, daemon.log)
+    balanced(daemons)
+
+
 def partitions_at(node, topics):
     with closing(node.admin()) as admin:
         return [each for topic in admin.describe_topics(topics) for each in topic["partitions"]]
@@ -39,7 +46,7 @@ def test_a_daemon_cut_off_with_a_leading_broker_loses_and_doubles_nothing(
     with SplittableCluster(tmp_path) as cluster:
         topic, records = cluster.create_topic("input", 3), make_records(4_000, tenants=9)
         stays, goes = daemons = fleet.group(2, cluster, topic=topic, session_timeout_s=10)
-        balanced([each.start() for each in daemons])
+        wait_until_working([each.start() for each in daemons])
         names = internal_names(stays.settings["group"])
         assert {len(e["replica_nodes"]) for e in partitions_at(cluster.nodes[1], names)} == {3}
         with closing(cluster.nodes[1].admin()) as admin:
@@ -66,6 +73,6 @@ def test_a_daemon_cut_off_with_a_leading_broker_loses_and_doubles_nothing(
         cluster.heal()  # All that was held up now arrives, late.
         post_until_accepted([goes], extra, key)
         produce(cluster, topic, records[3_000:])
-        balanced(daemons)
+        wait_until_working(daemons)
         settle(daemons, len(records + extra), 300)
         assert_exactly_once(daemons, records + extra)
