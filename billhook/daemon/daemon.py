@@ -168,10 +168,9 @@ class Daemon:
         raise Unavailable("the daemon has stopped")
 
     def models(self, digest: bool = True) -> list[dict[str, Any]]:
-        tenants = self.shards.tenants() if digest else ()
-        summaries = {name: tenant.summary()._asdict() for name, tenant, _ in tenants}
+        # The tenants are listed once, since the learner may add one at any moment.
         standings = sorted(self.shards.standings(), key=lambda each: each.tenant.name)
-        return [each.to_json() | summaries.get(each.tenant.name, {}) for each in standings]
+        return [e.to_json() | (e.tenant.summary()._asdict() if digest else {}) for e in standings]
 
     def lag(self) -> int | None:
         """Return how many input messages are yet to be logged, or None if that is not known."""

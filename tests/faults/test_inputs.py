@@ -204,7 +204,7 @@ def test_stuck_input_names_its_offset_and_an_operator_can_skip_it(reader, broker
         assert b64decode(letters[0]["payload"]) == stuck and "operator" in letters[0]["reason"]
         registry.outage = None
         registry.register(1, schema)
-        assert reader.http.post("/v1/dead-letters/resend", json={}).json()["resent"] == 2
+        assert reader.http.post("/v1/dead-letters/resend", json={"ids": None}).json()["resent"] == 2
         assert_exactly_once([reader], [*learned, records[4], records[6]])
 
 
