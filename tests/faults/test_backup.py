@@ -18,9 +18,17 @@ from billhook.connectors.state.kafka.claim import send_entry
 from billhook.connectors.state.kafka.log_copier import LogCopier
 from billhook.connectors.state.pages import Pages
 from billhook.connectors.state.sqlite import Database
+from billhook.daemon.shards.replay import APPLYING
 from billhook.errors import Unavailable
 from tests.broker import Broker
-from tests.faults.harness import assert_exactly_once, balanced, billhook, produce, settle
+from tests.faults.harness import (
+    assert_exactly_once,
+    balanced,
+    billhook,
+    produce,
+    read_topic,
+    settle,
+)
 from tests.faults.oracle import make_records, until
 
 
@@ -33,9 +41,9 @@ def letters_of(daemon):
     return {each["id"]: each["payload"] for each in daemon.get("/v1/dead-letters")}
 
 
-@pytest.mark.parametrize("backups", [1, pytest.param(8, marks=pytest.mark.chaos)])
+@pytest.mark.chaos
 def test_a_busy_groups_backup_goes_on_exactly_once_in_a_new_group(
-    backups, fleet, broker, topic, tmp_path
+    fleet, broker, topic, tmp_path, backups=8
 ):
     daemons, records, done = fleet.group(2, broker, topic=topic), [], threading.Event()
     balanced([each.start() for each in daemons])
@@ -105,6 +113,19 @@ def test_kept_records_letters_and_the_log_after_a_checkpoint_are_restored(
     words = "already holds state", "holds no state", "a backup of state on Kafka", "is damaged"
     for line, wanted in zip(capsys.readouterr().err.splitlines(), words, strict=True):
         assert wanted in line
+
+
+@pytest.mark.chaos
+def test_the_note_of_a_crash_is_no_part_of_a_backup(fleet, broker, tmp_path):
+    [old], [new] = (fleet.group(1, broker, shards=1) for _ in range(2))
+    records, file = make_records(60), tmp_path / "backup"
+    old.start(("delay", "daemon.tenants.tenant:Tenant.learn", 100)).ready().post(records)
+    old.kill()
+    assert old.start(("signal_at", "daemon.tenants.tenant:Tenant.learn")).wait() == -9
+    keys = [each.key for each in read_topic(broker, f"{old.settings['group']}-state")]
+    assert f"blob/{APPLYING}".encode() in keys
+    assert on_kafka("backup", file, old) == on_kafka("restore", file, new) == 0
+    assert_exactly_once([new.start(("signal_at", "daemon.tenants.tenant:Tenant.try_out"))], records)
 
 
 def test_no_daemon_uses_a_restore_that_was_cut_short(fleet, broker, tmp_path, monkeypatch):

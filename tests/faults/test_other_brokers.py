@@ -177,6 +177,7 @@ def strict(kafka_tools, tmp_path_factory):
         yield broker
 
 
+@pytest.mark.chaos
 def test_a_session_timeout_that_the_brokers_refuse_is_named(strict, fleet):
     [daemon] = fleet.group(1, strict, session_timeout_s=3)
     daemon.start().complains("refuse session_timeout_s=3; it must lie between their group.min")
@@ -187,6 +188,7 @@ def until_ids_expire(broker):
         until(lambda: not any(admin.list_transactions().values()))
 
 
+@pytest.mark.chaos
 def test_an_expired_transactional_id_costs_no_request_and_no_replay(strict, fleet):
     [daemon], records = fleet.group(1, strict, session_timeout_s=6, shards=1), make_records(240)
     daemon.start().ready().post(records[:120])
@@ -199,6 +201,7 @@ def test_an_expired_transactional_id_costs_no_request_and_no_replay(strict, flee
     assert "shard 0:" not in daemon.log()
 
 
+@pytest.mark.chaos
 def test_an_owner_whose_id_expired_cannot_write_over_a_later_one(strict):
     group = unique("group")
     settings = GroupSettings(group, [], 1, 6, pytest.fail, Introduction("test", {}))

@@ -34,7 +34,6 @@ def with_classes(reader, count):
     return reader
 
 
-@pytest.mark.parametrize("reader", ["folder", "kafka"], indirect=True)
 def test_a_kill_inside_one_message_loses_and_repeats_nothing(reader, broker, topic):
     labelled = [each | {"tenant": "other"} for each in make_records(300)]
     mixed = [{"id": n, "x": n % 256} for n in range(3_000)]

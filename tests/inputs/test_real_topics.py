@@ -67,7 +67,9 @@ def test_a_wrapper_is_one_setting(broker, tmp_path, wrapper):
 
 
 def test_avro_waits_for_its_registry_and_loses_nothing(broker, tmp_path):
-    schema = avro_record("Row", id=["null", "long"], tenant="string", x="double", y="double", label="string")
+    schema = avro_record(
+        "Row", id=["null", "long"], tenant="string", x="double", y="double", label="string"
+    )
     registry, topic = MockRegistry(), broker.create_topic("avro")
     registry.register(7, schema)
     registry.outage = (503, {}, {})

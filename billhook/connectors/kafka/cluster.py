@@ -34,7 +34,11 @@ TIMEOUT_S = 15
 """How long the broker may be silent."""
 USUAL_MESSAGE_BYTES = 2**20
 
-_COMMON = {"client_id": "billhook", "bootstrap_timeout_ms": 5000, "reconnect_backoff_max_ms": 1000}
+_COMMON: dict[str, Any] = {
+    "client_id": "billhook",
+    "bootstrap_timeout_ms": 5000,
+    "reconnect_backoff_max_ms": 1000,
+}
 _REFUSED_CODEC = UnsupportedCompressionTypeError, UnsupportedForMessageFormatError
 
 log = logging.getLogger("billhook")
