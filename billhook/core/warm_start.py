@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from billhook.arrays import Bools, Doubles, Floats, Ints, widened
+from billhook.arrays import Bools, Doubles, Floats, Ints, Keys, widened
 from billhook.core.data.batch import (
     NO_TOKENS,
     NUMBER,
@@ -27,6 +27,9 @@ from billhook.core.data.batch import (
 )
 from billhook.core.data.chunk import NONE, ORIGIN
 from billhook.core.ensemble.ensemble import Ensemble
+from billhook.core.features.clocks import age_columns, keys_with_parts
+from billhook.core.features.derived import AGE
+from billhook.core.features.keys import IGNORED, field_key
 from billhook.core.features.schema import SCORE, Schema
 from billhook.core.features.selection import with_scores
 from billhook.core.gdl.mixture import Mixture
@@ -54,8 +57,12 @@ def warm_start(old: Model, settings: ModelSettings) -> Model:
     if new.loans and settings.matrix_rows != old.settings.matrix_rows:
         new.loans = None
     if old.closed_rows:
-        _relearn(new, _fit_columns(new, _remembered(old)), _first_stage(old))
-        if not (settings.specialists or old.settings.specialists):
+        lost = _lost_keys(old, new)
+        # A table's scorers and event members may rest on a field that is now gone.
+        is_tainted = len(lost) > 0 and not old.text_detector.is_text
+        examples = _fit_columns(new, _without(lost, _remembered(old), new.schema))
+        _relearn(new, examples, None if is_tainted else _first_stage(old))
+        if not (is_tainted or settings.specialists or old.settings.specialists):
             new.mixture.largest().take_over_events(old.mixture.largest())
     if _origin_settings(settings) != _origin_settings(old.settings):
         new.origins = []
@@ -134,11 +141,28 @@ def _joined(parts: list[Examples]) -> Examples:
     return Examples(rows, *columns)
 
 
+def _lost_keys(old: Model, new: Model) -> Keys:
+    """Return the keys that records will no longer bring, as fields are ignored or categories."""
+    fields = {key for key, mark in new.roles.marks.items() if old.roles.marks.get(key) != mark}
+    fields |= {field_key(e) for e in old.names.paths if new.roles.key(e) != old.roles.key(e)}
+    times = (old.schema.keys[age_columns(old.schema.keys)] - np.uint32(AGE)).tolist()
+    numbers = np.array([each for key in fields for each in keys_with_parts(key, times)], np.uint32)
+    ignored = [field_key(path) for path in old.names.paths if new.roles.key(path) >= IGNORED]
+    batches = [piece.batch for piece in old.samples.pieces()]
+    return np.concatenate([numbers, *(e.tokens[np.isin(e.owners, ignored)] for e in batches)])
+
+
+def _without(lost: Keys, examples: Examples, schema: Schema) -> Examples:
+    rows, columns = examples.rows, np.isin(schema.keys, lost)
+    rows.x[:, columns] = np.where(schema.keys[columns] & 3 == NUMBER, np.nan, 0)
+    kept = np.flatnonzero(~np.isin(rows.tokens, lost))
+    rows = Rows(rows.x, kept.searchsorted(rows.token_starts), rows.tokens[kept])
+    return examples._replace(rows=rows)
+
+
 def _fit_columns(new: Model, examples: Examples) -> Examples:
     """Give the model columns for its scorers' answers if it has scorers, and else none."""
     schema, x = new.schema, examples.rows.x
-    # A field that is now ignored, or a category, will bring no more numbers.
-    x[:, np.isin(schema.keys, list(new.roles.marks))] = np.nan
     if not new.settings.has_scorers:
         is_kept = schema.keys & 3 != SCORE
         new.schema, x = replace(schema, keys=schema.keys[is_kept]), x.compress(is_kept, axis=1)

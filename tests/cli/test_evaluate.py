@@ -151,11 +151,12 @@ def test_with_more_classes_each_is_ranked_against_the_rest(evaluate):
 
 
 def test_a_budget_decides_the_answers_and_needs_its_good_label(evaluate):
-    frame, budget = rare(3000), ["--max-false-positives", "0.002"]
+    frame, budget = rare(3000), ["--max-false-positives", "0.08"]
     plain, held = evaluate(frame, *budget), evaluate(frame, *budget, "--good-label", "ok")
     assert "--good-label 'ham'" in plain["warnings"][0] and not held["warnings"]
-    assert held["false_positive_rate"] < 0.005 < plain["false_positive_rate"]
-    assert held["auc"] == plain["auc"] and "0.002" in held["recall_at_fpr"]
+    assert plain["false_positive_rate"] < 0.04 < held["false_positive_rate"] < 0.1
+    assert held["recall"] > plain["recall"] + 0.2
+    assert held["auc"] == plain["auc"] and "0.08" in held["recall_at_fpr"]
 
 
 def test_a_leak_is_warned_of_and_once_ignored_is_hidden_from_the_peers_too(evaluate):

@@ -73,9 +73,10 @@ def test_a_label_from_before_the_start_can_be_taken_back(changes):
     assert second.predict_proba_one(odd)["spam"] < sure - 0.1
 
 
-def test_a_number_that_is_now_ignored_is_not_relied_on():
+@pytest.mark.parametrize("values", [(0.0, 1.0), ("no", "yes"), (None, "2025-01-31T09:30")])
+def test_a_field_that_is_now_ignored_is_not_relied_on(values):
     table = numeric(1_500)
-    table["leak"] = table["label"].astype(float)
+    table["leak"] = [values[label] for label in table["label"].tolist()]
     first = taught_table(table[:1_000], **SMALL)
     second = first.warm_start(first.settings.but(ignore="leak"))
     answers = second.predict_many(table[1_000:].drop(columns="label"))

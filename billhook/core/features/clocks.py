@@ -1,12 +1,14 @@
 """The age of a timestamp. A model has no clock, so "now" is the latest time in the field."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from billhook.arrays import Floats, Ints, Keys, empty
 from billhook.core.data.batch import Batch
-from billhook.core.features.derived import AGE, WEEKDAY
+from billhook.core.features.derived import AGE, UTC_HOUR, WEEKDAY, gap_key
+from billhook.core.features.keys import KEY_BITS
 from billhook.core.storage.tags import check_shape, stored
 
 SETBACK = 0.02
@@ -16,6 +18,12 @@ SETBACK = 0.02
 def age_columns(keys: Keys) -> Ints:
     """Return the columns that hold an age, which are known by the weekday beside them."""
     return np.flatnonzero(np.isin(keys - np.uint32(AGE) + np.uint32(WEEKDAY), keys))
+
+
+def keys_with_parts(key: int, times: Sequence[int]) -> list[int]:
+    """Return a field's key, and those of the numbers that may be derived from it."""
+    gaps = [gap_key(min(key, other), max(key, other)) for other in times if key in times]
+    return [(key + part) & KEY_BITS for part in (0, UTC_HOUR, WEEKDAY, AGE)] + gaps
 
 
 @stored("clocks")

@@ -8,9 +8,9 @@ import numpy as np
 
 from billhook.arrays import Bools, Doubles, Ints, Keys
 from billhook.core.data.batch import WORD, row_of_each
-from billhook.core.features.derived import AGE, UTC_HOUR, WEEKDAY, gap_key
+from billhook.core.features.clocks import keys_with_parts
 from billhook.core.features.encode import encode
-from billhook.core.features.keys import IGNORED, KEY_BITS, field_key
+from billhook.core.features.keys import IGNORED, field_key
 from billhook.core.inspection.columns import SURE_DEVIATIONS, Column, swapped
 from billhook.core.model import Model
 from billhook.core.report.samples import Sample
@@ -93,7 +93,7 @@ class FieldInspector:
         times = [field_key(path) for path, each in columns.items() if each.kind == "timestamp"]
         moves = {}
         for path in sorted(columns, key=lambda path: -(alone[path] or 1))[:MAX_WEIGHED]:
-            keys = _keys_of(field_key(path), times)
+            keys = keys_with_parts(field_key(path), times)
             moves[path] = np.abs(self._snapshot.answer(swapped(batch, keys, partners)) - p).sum()
         total = sum(moves.values()) or 1
         return {path: float(move / total) for path, move in moves.items()}
@@ -203,12 +203,6 @@ def _with_rare(usual: Sample, rare: Sequence[Sample]) -> Sample:
         places: Ints = np.flatnonzero(is_new)
         usual = Sample.join([usual, Sample(each.batch.take(places.tolist()), each.y[places], 0)])
     return usual
-
-
-def _keys_of(key: int, times: Sequence[int]) -> list[int]:
-    """Return a field's key, and those of the numbers that may be derived from it."""
-    gaps = [gap_key(min(key, other), max(key, other)) for other in times if key in times]
-    return [(key + part) & KEY_BITS for part in (0, UTC_HOUR, WEEKDAY, AGE)] + gaps
 
 
 def _counts(tokens: Keys, wanted: Keys) -> Doubles:
