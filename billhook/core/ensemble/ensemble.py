@@ -30,6 +30,9 @@ from billhook.core.storage.tags import check_range, check_shape, check_that, sto
 DISCOUNT = 0.3
 """What the error matrix's rows from before a drift are then worth."""
 
+TELLING_ERROR = 0.5
+"""With a rare class, a rise is acted on only if the error was under this share of the base rate."""
+
 REFRESH_ROWS, YOUNG_REFRESHES = 500, 8
 """A refresh is due after this many rows; while young, after an eighth of those learned."""
 
@@ -139,7 +142,8 @@ class Ensemble:
             self._start_round()
 
     def _start_round(self) -> None:
-        self.round = Round.start(self.pool.groups, self.learned, self.settings.label_delay)
+        ages = self.learned, self.learned - self.concept_start
+        self.round = Round.start(self.pool.groups, *ages, self.settings.label_delay)
 
     def widen(self, n_columns: int, n_classes: int) -> None:
         for group in self.pool.groups + self._judges:
@@ -215,7 +219,9 @@ class Ensemble:
         answers = judges.answers(examples.rows)
         served, _, pool_answers = self._vote(answers)
         seed = dice.getrandbits(62)
-        sizes = round_.enter(self.pool.matrix, answers, served, examples, self.balance, seed)
+        sizes = round_.enter(
+            self.pool.matrix, answers, served, examples, self.balance, self.learned, seed
+        )
         return served, pool_answers, sizes
 
     def _stack(self) -> Stack:
@@ -230,12 +236,17 @@ class Ensemble:
 
     def _watch(self, wrong: Bools) -> tuple[bool, bool]:
         """Return whether the error rose, and whether that rise is a new drift."""
+        earlier = self.detector.inputs
         rose_rows, drifted = self.detector.update(wrong)
+        if rose_rows and self.round:
+            # Where a rare class is seldom the likeliest, error only says how common it is.
+            before = earlier[: max(1, len(earlier) + len(wrong) - rose_rows)]
+            rose_rows *= bool(before.sum() < TELLING_ERROR * self.balance.base_rate * len(before))
         if rose_rows:
             self.concept_start = self.learned - rose_rows
-        # With a rare class, error rises whenever that class is a little commoner.
-        if rose_rows and not self.round:
             self.pool.matrix.discount(rose_rows, DISCOUNT)
+            if events := self.pool.event_members:
+                events.discount(rose_rows - len(wrong), DISCOUNT**2)
         return bool(rose_rows), drifted
 
     def _learn(self, examples: Examples, dice: Random, sizes: Doubles) -> Context:

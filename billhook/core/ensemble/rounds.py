@@ -19,7 +19,7 @@ from billhook.core.members.base import Members
 from billhook.core.storage.tags import stored
 
 YOUNG_ROUNDS = 4
-"""A round lasts at most one part in this many of the labels before it."""
+"""A round lasts at most one part in this many of the labels that its concept has had."""
 
 MATRIX_LENGTHS = 4
 """The matrix is this many times its usual length."""
@@ -38,13 +38,16 @@ HORIZON_ROWS = 50_000
 @dataclass
 class Round:
     judges: list[Members]
+    judged_from: int
     ends_at: int
 
     @classmethod
-    def start(cls, groups: list[Members], learned: int, label_delay: int) -> Round:
-        """On average, the judges are `label_delay` labels out of date."""
-        length = min(2 * label_delay, learned // YOUNG_ROUNDS)
-        return cls([group.copy() for group in groups], learned + length)
+    def start(
+        cls, groups: list[Members], learned: int, concept_rows: int, label_delay: int
+    ) -> Round:
+        """Rows are judged from half of `label_delay` into the round, to one and a half times it."""
+        half = min(label_delay // 2, concept_rows // (3 * YOUNG_ROUNDS))
+        return cls([group.copy() for group in groups], learned + half, learned + 3 * half)
 
     def enter(
         self,
@@ -53,6 +56,7 @@ class Round:
         p: Doubles,
         examples: Examples,
         balance: Balance,
+        learned: int,
         seed: int,
     ) -> Doubles:
         """Put a chunk in the matrix, given the judges' `answers` and their vote `p`. Return each
@@ -60,11 +64,11 @@ class Round:
         y, w = examples.y, examples.w
         rare, floor = 1 - p[:, balance.usual], balance.base_rate / 2
         sizes = np.where(y == balance.usual, rare.clip(0) + floor, 1)
-        chances = np.minimum(1, USUAL_PER_RARE * sizes)
+        chances = np.minimum(1, USUAL_PER_RARE * sizes) * (learned > self.judged_from)
         kept = np.flatnonzero(np.random.default_rng(seed).random(len(y)) < chances)
         matrix.discount(0, math.exp(-len(y) / HORIZON_ROWS))
         if len(kept):
-            weights = (w / chances)[kept].astype(np.float32)
+            weights = (w[kept] / chances[kept]).astype(np.float32)
             matrix.slide(answers.take(kept, axis=1), indices_of(self.judges), y[kept], weights)
             matrix.fingerprints = np.append(matrix.fingerprints, examples.fingerprints[kept])[
                 -len(matrix.truth) :

@@ -123,6 +123,11 @@ class EventMembers(Members):
             for booster in self.boosters:
                 booster.margins = booster.margins[kept]
 
+    def discount(self, n_recent: int, factor: float) -> None:
+        """Weigh down the rows that trees are grown on, but for those of the last `n_recent` labels."""
+        notes = self.sample.notes
+        notes[notes[:, reservoir.BORN] <= self.learned - n_recent, reservoir.WEIGHT] *= factor
+
     def forget(self, row: Rows, fingerprint: int, label: int) -> None:
         if self.sample.forget(fingerprint, label != self.usual):
             for booster in self.boosters:
