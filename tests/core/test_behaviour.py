@@ -44,6 +44,14 @@ def test_a_settled_ensemble_learns_a_new_concept_within_a_thousand_rows():
     assert np.mean([error_by_then(seed) for seed in range(6)]) < 0.08
 
 
+def test_classes_that_change_places_are_renamed_at_the_next_chunk():
+    x = np.random.default_rng(0).random((3_500, 4))
+    y = np.digitize(x[:, 0] + x[:, 1], [0.8, 1.2])
+    y[3_050:] = (y[3_050:] + 1) % 3
+    wrong = scenarios.mistakes(pd.DataFrame(x).assign(label=y))
+    assert wrong[3_100:3_300].mean() < wrong[2_500:3_000].mean() + 0.06
+
+
 def test_falling_error_is_not_a_drift():
     noise = numeric(3_000).assign(label=lambda t: t.label.sample(frac=1, random_state=0).values)
     report = taught_table(pd.concat([noise, numeric(5_000, seed=1)])).report()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from billhook.arrays import Floats, Ints, empty, lengthened, widened
+from billhook.arrays import Bools, Floats, Ints, empty, lengthened, widened
 from billhook.core.data.batch import LEAST_WEIGHT
 from billhook.core.storage.tags import check_range, check_shape, check_that, stored
 from billhook.jit.compile import kernel, step
@@ -50,20 +50,21 @@ class Window:
         """Forget the values in columns that have been given to other keys."""
         self.x[:, columns] = np.nan
 
-    def add(
-        self, x: Floats, y: Ints, w: Floats, fingerprints: Ints, remembers: bool = True
-    ) -> None:
-        """Add at most half the capacity in rows. Unless it `remembers`, no row outlives the others,
-        and samples are not topped up."""
+    def add(self, x: Floats, y: Ints, w: Floats, fingerprints: Ints) -> None:
+        """Add at most half the capacity in rows."""
         held = len(self.order)
         if n_new := min(len(y), self.capacity - held):
             columns = (self.x, self.y, self.w, self.fingerprints, self.order)
             self.x, self.y, self.w, self.fingerprints, self.order = [
                 lengthened(a, held + n_new) for a in columns
             ]
-        depth = min(REMEMBERED, self.capacity // (2 * len(self.latest))) * remembers
+        depth = min(REMEMBERED, self.capacity // (2 * len(self.latest)))
         slots = _make_room(self.order, self.y, self.latest, depth, y, n_new)
         self.x[slots], self.w[slots], self.fingerprints[slots] = x, w, fingerprints
+
+    def release(self, classes: Bools | slice) -> None:
+        """Stop remembering these classes' rows, so that no sample is topped up with them."""
+        self.latest[classes] = -1
 
     def forget(self, fingerprint: int, label: int) -> bool:
         """Make the newest such row weightless. Return whether there was one."""
@@ -72,6 +73,9 @@ class Window:
         ]
         self.w[found], self.fingerprints[found] = LEAST_WEIGHT, -1
         return bool(len(found))
+
+    def rename_classes(self, names: Ints) -> None:
+        self.y[:], self.latest[names] = names[self.y], self.latest.copy()
 
     def recent(self, n_rows: int) -> Ints:
         """Return the slots of the last `n_rows`, oldest first."""

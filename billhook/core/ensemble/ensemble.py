@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from billhook.arrays import Bools, Doubles, Floats, Ints, empty, widened
-from billhook.core.data.batch import Examples, Rows
+from billhook.core.data.batch import LEAST_WEIGHT, Examples, Rows
 from billhook.core.data.window import Window
 from billhook.core.ensemble import election
 from billhook.core.ensemble.balance import Balance
@@ -15,6 +15,7 @@ from billhook.core.ensemble.calibration import Calibration
 from billhook.core.ensemble.drift import DriftDetector
 from billhook.core.ensemble.error_matrix import ErrorMatrix
 from billhook.core.ensemble.pool import Pool
+from billhook.core.ensemble.reversal import Reversal, find_reversal
 from billhook.core.ensemble.rounds import MATRIX_LENGTHS, Round
 from billhook.core.ensemble.schedule import rows_to_skip
 from billhook.core.ensemble.timeline import Timeline
@@ -106,7 +107,7 @@ class Ensemble:
     def _follow_balance(self, schema: Schema, is_text: bool) -> None:
         """Begin rounds when a class has become rare, and end them when it no longer is."""
         events, had = self.pool.event_members, bool(self.round)
-        is_rare = self._allows_rounds and not is_text and self.balance.has_rare_class(had)
+        is_rare = self._is_adaptive and not is_text and self.balance.has_rare_class(had)
         if events and had and events.usual != self.balance.usual:
             is_rare = False
         if is_rare != had:
@@ -120,7 +121,8 @@ class Ensemble:
                 self._start_round()
 
     @property
-    def _allows_rounds(self) -> bool:
+    def _is_adaptive(self) -> bool:
+        """Other settings ask for a plainer system, with no rounds and no renaming of classes."""
         return self.settings.members == "mixed" and self.settings.vote != "majority"
 
     def _switch(self, is_rare: bool) -> None:
@@ -134,7 +136,7 @@ class Ensemble:
     def take_over_events(self, old: Ensemble) -> None:
         """Carry on with the event members of an ensemble that had the same columns and labels.
         They know far more than its window shows."""
-        if self._allows_rounds and old.round and (events := old.pool.event_members):
+        if self._is_adaptive and old.round and (events := old.pool.event_members):
             self.balance = old.balance
             self._switch(is_rare=True)
             self.pool.groups[-1] = events = replace(events, indices=self.pool.groups[-1].indices)
@@ -176,12 +178,18 @@ class Ensemble:
         known, is_sample = svm.fit(examples) if svm else (None, True)
         if not is_sample:
             return self._pass_over(examples.rows, known)
-        self.balance.watch(examples.y, examples.w, self.window.n_classes)
         if self.round:
             p, pool_answers, sizes = self._judge(examples, self.round, dice)
         else:
             (p, pool_answers), sizes = self._score(examples, known), np.zeros(0)
-        rose, drifted = self._watch(p.argmax(axis=1) != examples.y)
+        self.balance.watch(examples.y, examples.w, p)
+        said, n_classes = p.argmax(axis=1), self.window.n_classes
+        is_plain_table = self._is_adaptive and not (svm or self.round)
+        if reversal := is_plain_table and find_reversal(said, examples.y, n_classes):
+            rose, drifted = False, self.detector.update(said != examples.y)[1]
+            examples = self._reverse(examples, reversal)
+        else:
+            rose, drifted = self._watch(said != examples.y)
         context = self._learn(examples, dice, sizes)
         is_due = rose or not self._is_settled(len(examples.y))
         self._renew(context, is_due)
@@ -249,9 +257,22 @@ class Ensemble:
                 events.discount(rose_rows - len(wrong), DISCOUNT**2)
         return bool(rose_rows), drifted
 
+    def _reverse(self, examples: Examples, reversal: Reversal) -> Examples:
+        """Rename the classes in all that was learned. Return the chunk, renamed likewise."""
+        (first, names), y = reversal, examples.y.copy()
+        self.window.rename_classes(names)
+        for group in self.pool.groups:
+            group.rename_classes(names)
+        self._refresh_groups()
+        self.pool.matrix.weights[first - len(y) :] *= LEAST_WEIGHT
+        y[:first] = names[y[:first]]
+        return examples._replace(y=y)
+
     def _learn(self, examples: Examples, dice: Random, sizes: Doubles) -> Context:
-        # A sample topped up with old rare rows would teach that whatever is old is rare.
-        self.window.add(examples.rows.x, *examples[1:4], remembers=not self.round)
+        self.window.add(examples.rows.x, examples.y, examples.w, examples.fingerprints)
+        if not self.pool.svm:
+            # Old rows of a class that nothing sets apart would teach that whatever is old is of it.
+            self.window.release(slice(None) if self.round else self.balance.unlearnable())
         context = Context(
             examples,
             self.window,

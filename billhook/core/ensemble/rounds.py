@@ -18,7 +18,7 @@ from billhook.core.ensemble.voters import indices_of
 from billhook.core.members.base import Members
 from billhook.core.storage.tags import stored
 
-YOUNG_ROUNDS = 4
+YOUNG_ROUNDS = 8
 """A round lasts at most one part in this many of the labels that its concept has had."""
 
 MATRIX_LENGTHS = 4

@@ -138,6 +138,10 @@ class Members(ABC):
     def forget(self, row: Rows, fingerprint: int, label: int) -> None:
         """Take back one row's label, so far as the group can. The window forgets its own row."""
 
+    def rename_classes(self, names: Ints) -> None:
+        """Take what was learned of each class `c` to be of `names[c]`, if the group can. The window
+        has been renamed already, and `refresh` follows."""
+
     def voters(self, has_say: Bools) -> Self | None:
         """Return a group with at least the members that are marked, or None if none is. It may
         share its arrays with this one."""

@@ -38,9 +38,9 @@ LIFE_FADES = 4
 """A tree fades by e this many times before it is replaced. By then too little is left of it to be
 worth taking out of the margins."""
 
-TRIED = 7
-"""Each level chooses among this many features, drawn by what they have gained lately."""
-GAIN_FADE, LEAST_ODDS = 0.98, 0.15
+TRIED = 11
+"""A tree chooses among this many features, drawn by what they have gained lately."""
+GAIN_FADE, LEAST_ODDS = 0.98, 0.4
 
 YOUTH, YOUNG_ROWS = 4, 3_000
 """A young booster grows this many times more trees on top, which fades by e over these rows."""
@@ -92,9 +92,8 @@ class Booster:
         y = notes[:, IS_RARE].astype(np.float32)
         for _ in range(BURST * int(n_trees)):
             odds = (self.gains / (self.gains.mean() + 1e-9) + LEAST_ODDS) * varies
-            waits = rng.exponential(size=(len(self.asked[0]), len(odds))) / (odds + 1e-12)
-            tried = waits.argsort(kind="stable")[:, :n_tried].copy()
-            self._add_tree(spec, sample, y, w, tried)
+            waits = rng.exponential(size=len(odds)) / (odds + 1e-12)
+            self._add_tree(spec, sample, y, w, waits.argsort(kind="stable")[:n_tried])
 
     def _add_tree(
         self, spec: BoosterSpec, sample: Reservoir, y: Floats, w: Floats, tried: Ints
@@ -164,8 +163,8 @@ def _grow(
     at, scores = np.zeros(len(slopes), np.uint8), np.empty(N_BINS, np.float32)
     sums = np.empty((N_BINS * len(leaves), 2), np.float32)
     for level in range(len(asked)):
-        best, unsplit, asked[level] = -1.0, -1.0, tried[level, 0]
-        for feature in tried[level]:
+        best, unsplit, asked[level] = -1.0, -1.0, tried[0]
+        for feature in tried:
             line = bins[feature]
             for k in range(N_BINS << level):
                 sums[k, 0] = sums[k, 1] = 0

@@ -124,7 +124,7 @@ class EventMembers(Members):
                 booster.margins = booster.margins[kept]
 
     def discount(self, n_recent: int, factor: float) -> None:
-        """Weigh down the rows that trees are grown on, but for those of the last `n_recent` labels."""
+        """Weigh down the reservoir's rows, but for those of the last `n_recent` labels."""
         notes = self.sample.notes
         notes[notes[:, reservoir.BORN] <= self.learned - n_recent, reservoir.WEIGHT] *= factor
 

@@ -133,6 +133,9 @@ class Nets(Members):
         nets = (self.rates, self.depths, self.inner, self.outer, self.scales, self.classes)
         backprop.descend(*nets, first, stop, x, y, w, order, decay)
 
+    def rename_classes(self, names: Ints) -> None:
+        self.outer[:, names], self.classes[:, :, names] = self.outer.copy(), self.classes.copy()
+
     def take(self, chosen: Ints) -> Nets:
         return Nets(*[array.take(chosen, axis=0) for array in vars(self).values()])
 

@@ -80,6 +80,9 @@ class Forest(Members):
             effort -= recipes.cost(recipe, window)
         self.effort = min(0, max(effort, -recipes.SAMPLE_ROWS))
 
+    def rename_classes(self, names: Ints) -> None:
+        self.leaves[:, names] = self.leaves.copy()
+
     def voters(self, has_say: Bools) -> Self | None:
         return self.view(chosen) if len(chosen := has_say.nonzero()[0]) else None
 

@@ -1,0 +1,1 @@
+"""Tables of events with a rare class, beside LightGBM and logistic regression."""
