@@ -19,7 +19,7 @@ RIDGE_ROWS = 1_000
 
 CATCH_UP_ROWS = 15_000
 
-LEAST_GAIN = 10
+LEAST_GAIN = 30
 """With a rare class, the members that are not made for it have a say only if they lower the log
 loss of the labels in the matrix by this much in all."""
 

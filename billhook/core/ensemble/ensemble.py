@@ -32,7 +32,7 @@ DISCOUNT = 0.3
 """What the error matrix's rows from before a drift are then worth."""
 
 TELLING_ERROR = 0.5
-"""With a rare class, a rise is acted on only if the error was under this share of the base rate."""
+"""With a rare class, a rise is acted on only if the error was under this share of its rate."""
 
 REFRESH_ROWS, YOUNG_REFRESHES = 500, 8
 """A refresh is due after this many rows; while young, after an eighth of those learned."""
@@ -246,16 +246,24 @@ class Ensemble:
         """Return whether the error rose, and whether that rise is a new drift."""
         earlier = self.detector.inputs
         rose_rows, drifted = self.detector.update(wrong)
-        if rose_rows and self.round:
-            # Where a rare class is seldom the likeliest, error only says how common it is.
-            before = earlier[: max(1, len(earlier) + len(wrong) - rose_rows)]
-            rose_rows *= bool(before.sum() < TELLING_ERROR * self.balance.base_rate * len(before))
+        if rose_rows and self.round and not self._was_telling(earlier, rose_rows - len(wrong)):
+            return False, drifted
         if rose_rows:
             self.concept_start = self.learned - rose_rows
             self.pool.matrix.discount(rose_rows, DISCOUNT)
             if events := self.pool.event_members:
                 events.discount(rose_rows - len(wrong), DISCOUNT**2)
         return bool(rose_rows), drifted
+
+    def _was_telling(self, wrong: Bools, n_after: int) -> bool:
+        """Return whether the vote told the rare class apart before the last `n_after` of the rows
+        that `wrong` marks. If it did not, its error only says how common that class is."""
+        y = self.window.y[self.window.recent(len(wrong))]
+        stop = len(y) - max(0, n_after)
+        n_wrong = np.count_nonzero(wrong[len(wrong) - len(y) :][: max(0, stop)])
+        return bool(
+            n_wrong + 2 < TELLING_ERROR * np.count_nonzero(y[: max(0, stop)] != self.balance.usual)
+        )
 
     def _reverse(self, examples: Examples, reversal: Reversal) -> Examples:
         """Rename the classes in all that was learned. Return the chunk, renamed likewise."""

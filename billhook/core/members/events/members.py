@@ -30,7 +30,7 @@ class EventMembers(Members):
     # One member of each kind, in order. The others must earn their vote from the long booster.
     kinds = (
         Kind("base-rate", ridge=0.02),
-        Kind("sparse", ridge=0.04),
+        Kind("sparse", ridge=0.2),
         Kind("boosted", ridge=0.001),
         Kind("boosted-recent", ridge=0.02),
     )
