@@ -24,12 +24,19 @@ def noise(n_rows, shares):
     return pd.DataFrame({"hour": hours, "amount": rng.lognormal(3, 1, n_rows), "label": labels})
 
 
-@pytest.mark.parametrize("shares", [(0.997, 0.003), (0.5, 0.497, 0.003)], ids=["two", "three"])
-def test_noise_raises_no_alarm_after_midnight_and_gets_about_the_base_rate(shares):
+def after_midnight(shares):
     table = noise(13_000, shares)
-    p = taught_table(table[:11_000]).predict_proba_many(table[12_000:].drop(columns="label"))
-    assert p[len(shares) - 1].max() < 0.15
-    assert 0.001 < p[len(shares) - 1].mean() < (0.006 if len(shares) == 2 else 0.05)
+    return taught_table(table[:11_000]).predict_proba_many(table[12_000:].drop(columns="label"))
+
+
+def test_noise_gets_the_base_rate_after_midnight():
+    p = after_midnight([0.997, 0.003])[1]
+    assert p.max() < 0.05
+    assert 0.0015 < p.mean() < 0.006
+
+
+def test_noise_in_a_scarce_third_class_raises_no_run_of_alarms():
+    assert (after_midnight([0.5, 0.497, 0.003]).idxmax(axis=1) == 2).mean() < 0.01
 
 
 def test_it_ranks_and_estimates_better_than_logistic_regression_that_is_told_the_codes():

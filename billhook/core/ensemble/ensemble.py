@@ -186,7 +186,7 @@ class Ensemble:
         said, n_classes = p.argmax(axis=1), self.window.n_classes
         is_plain_table = self._is_adaptive and not (svm or self.round)
         if reversal := is_plain_table and find_reversal(said, examples.y, n_classes):
-            rose, drifted = False, self.detector.update(said != examples.y)[1]
+            rose, drifted = True, self.detector.update(said != examples.y)[1]
             examples = self._reverse(examples, reversal)
         else:
             rose, drifted = self._watch(said != examples.y)
@@ -268,6 +268,7 @@ class Ensemble:
     def _reverse(self, examples: Examples, reversal: Reversal) -> Examples:
         """Rename the classes in all that was learned. Return the chunk, renamed likewise."""
         (first, names), y = reversal, examples.y.copy()
+        self.widened_at = self.learned  # Like a new class, it ends a rest.
         self.window.rename_classes(names)
         for group in self.pool.groups:
             group.rename_classes(names)
