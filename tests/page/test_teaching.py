@@ -105,13 +105,11 @@ def test_the_right_label_replaces_the_wrong_one_and_a_double_click_teaches_once(
         button(page, label).dblclick()
         expect_told(page, told)
         chances.append(chance_of_spam())
+        name_label(page, "spma")
+        expect_told(page, "not one of this spam filter's classes")
     assert chances[1] < chances[0] and chances[1] < 0.5 < chances[2]
     assert daemon.learned()["default"] == before + 2
     assert daemon.feedback()["corrected"] == 1 and "duplicate" not in daemon.feedback()
-    for _ in range(2):
-        page.get_by_label("Message").fill("Another message")
-        name_label(page, "spma")
-        expect(page.locator("#verdict .trouble")).to_contain_text("label")
 
 
 def test_an_edit_or_a_rollback_clears_the_verdict_and_the_message_can_be_taught_again(page, daemon):

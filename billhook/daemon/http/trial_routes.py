@@ -95,6 +95,10 @@ def _check(daemon: Daemon, pasted: bytes, box: Box) -> dict[str, Any]:
 def _teach(daemon: Daemon, pasted: bytes, box: Box, label: str) -> str:
     check_label(label)
     record, _ = _read(daemon, pasted, box, label)
+    # Once logged, a mistyped label would stand between the message's last label and its next.
+    tenant = daemon.shards.home_of(record.tenant).tenants.get(record.tenant)
+    if tenant and (reason := tenant.objection_to(label)):
+        raise BadRecord(reason)
     uploaded = daemon.uploads.log_record(record, SOURCE)
     if uploaded.rejected:
         raise BadRecord(uploaded.rejected[0])

@@ -5,7 +5,7 @@ from operator import itemgetter
 
 from billhook.config import split
 from billhook.core.classifier import Classifier
-from billhook.core.data.labels import label_key
+from billhook.core.data.labels import Label, label_key
 from billhook.core.report.types import Observer, Refusal
 from billhook.core.snapshot import Snapshot
 from billhook.daemon.log.rows import FEATURES, LABEL, MAILBOX, WEIGHT, Lesson, Row
@@ -40,10 +40,20 @@ def teach(
     return refusals
 
 
+def objection(model: Classifier, label: Label, settings: Settings) -> str:
+    """Return why a spam filter would refuse this label, or nothing."""
+    is_new = label_key(label) not in _allowed(model, settings)
+    return _not_a_class(model) if is_new and _is_settled_filter(model, settings) else ""
+
+
+def _allowed(model: Classifier, settings: Settings) -> set[str]:
+    return set(map(label_key, (*model.classes, *split(settings.extra_labels))))
+
+
 def _new_labels(model: Classifier, rows: Sequence[Row], settings: Settings) -> Iterator[int]:
     """Yield the places of the labels that would be new classes. The model may learn meanwhile."""
     labels = list(map(itemgetter(LABEL), rows))
-    known = set(map(label_key, (*model.classes, *split(settings.extra_labels))))
+    known = _allowed(model, settings)
     keys = {label: label_key(label) for label in set(labels) if label is not None}
     if known.issuperset(keys.values()):
         return

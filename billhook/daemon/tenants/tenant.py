@@ -14,6 +14,7 @@ from billhook.connectors.state.checkpoints import Lineage, Stored, Version
 from billhook.connectors.state.log import now_ms
 from billhook.connectors.worker import explain
 from billhook.core.classifier import Classifier
+from billhook.core.data.labels import Label
 from billhook.core.inspection.vitals import Vitals
 from billhook.core.report.types import Anatomy, FieldReport, Observer, Refusal, Report
 from billhook.core.settings import ModelSettings
@@ -25,7 +26,7 @@ from billhook.daemon.metrics import TENANT_COUNTERS
 from billhook.daemon.tenants.challenger import Challenger, Rival, Scorecard
 from billhook.daemon.tenants.comparison import Comparison
 from billhook.daemon.tenants.loader import ModelLoader
-from billhook.daemon.tenants.teaching import Lenders, teach
+from billhook.daemon.tenants.teaching import Lenders, objection, teach
 from billhook.daemon.tenants.trends import (
     ONE_CLASS_ROWS,
     Coverage,
@@ -416,6 +417,9 @@ class Tenant:
 
     def field_names(self) -> list[str]:
         return self._inspect(Classifier.field_names)
+
+    def objection_to(self, label: Label) -> str:
+        return self._inspect(lambda model: objection(model, label, self._context.settings))
 
     def _inspect[T](self, look: Callable[[Classifier], T]) -> T:
         if not self._lock.acquire(timeout=REPORT_WAIT_S):

@@ -9,7 +9,7 @@ import { onOverviewChange, overviewQuery, showOverview, showTabs, tabsQuery } fr
 import { showUnnamed } from "./refusals.js";
 import { showTenant } from "./tenant.js";
 
-const POLL_MS = 1000;
+const [POLL_MS, MAX_POLL_MS] = [1000, 10_000];
 const MAX_DRAWN_MEMBERS = 500; // The matrix grows as the square of this.
 const SCREENS = ["loading", "sign-in", "starting", "overview", "tenant-view"];
 const STATUS = { loading: "Connecting", live: "Live", unready: "Not ready", disconnected: "No answer", locked: "Signed out" };
@@ -106,8 +106,9 @@ async function refresh() {
   const canAsk = connection.status && !connection.isLocked && !document.hidden;
   const fresh = canAsk && (await fetchView(round).catch(() => null)); // The old view stays, and its age shows.
   if (round !== latestRound) return; // The reader has gone elsewhere meanwhile.
-  // A daemon that is slow to answer is asked less often.
-  timer = setTimeout(refresh, Math.max(POLL_MS, fresh ? 3 * (performance.now() - started) : 0));
+  // A daemon that is slow to answer is asked less often. The overview's time is all its own work.
+  const rest = fresh ? (fresh.overview ? 10 : 3) * (performance.now() - started) : 0;
+  timer = setTimeout(refresh, Math.min(MAX_POLL_MS, Math.max(POLL_MS, rest)));
   if (!fresh) return;
   view = fresh;
   pin(view.place);
