@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.accuracy import ablations, against_peers, behaviours, sharing, spam
+from benchmarks.accuracy import ablations, against_peers, behaviours, sharing
 from benchmarks.tables import write_table
 from billhook.core.warmup import compile_kernels
 
@@ -18,9 +18,6 @@ EXPERIMENTS = {
         behaviours.returning,
         behaviours.rare,
         behaviours.mixed,
-        spam.one_sided,
-        spam.bad_labels,
-        spam.budget,
         sharing.sharing,
         ablations.policies,
         ablations.departures,

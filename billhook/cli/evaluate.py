@@ -31,6 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--compare", action="store_true", help="add River's models, LightGBM and naive rules")
     add("--scores", metavar="FILE", help="write each record's answer and probabilities as CSV")
+    add(
+        "--only-mistakes",
+        action="store_true",
+        help="play a spam filter whose users report only its mistakes, 200 messages late",
+    )
     add("--json", action="store_true", help="print one JSON object")
     add(
         "--chart",
@@ -45,5 +50,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from billhook.cli.evaluating import evaluate
+    from billhook.cli.only_mistakes import evaluate_mistakes
 
-    return evaluate(arguments)
+    return evaluate_mistakes(arguments) if arguments.only_mistakes else evaluate(arguments)

@@ -21,7 +21,7 @@ TAIL_PASSED, TAIL_SCALE = 0.037, 0.3
 """About this share of good mail scores above that mean, and it falls by e with each such step."""
 
 BAD_QUANTILE = 0.25
-GOOD_WEIGHT, BAD_WEIGHT, OFFSET = 0.45, 0.6, -0.09
+GOOD_WEIGHT, BAD_WEIGHT, OFFSET = 0.45, 0.6, -0.06
 """The cautious cut-off lies between the most suspect good mail and the mildest bad mail."""
 
 YOUTH = 42.0

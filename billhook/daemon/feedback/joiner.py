@@ -93,7 +93,7 @@ class Joiner:
         )
 
     def pass_on(self, rows: Sequence[Row]) -> None:
-        """As `join`, but quickly, for labelled records with no id whose tenants are not frozen."""
+        """As `join`, but quickly, for labelled records with no id or mailbox, and not frozen."""
         for row in rows[:PROFILED_ROWS]:
             self._ledgers[row[TENANT]].profile.observe(row[FEATURES])
         self.lessons += rows
@@ -223,6 +223,10 @@ class Joiner:
         return Outcome.WAITING
 
     def _teach_unnamed(self, ledger: Ledger, row: Row, at_ms: int) -> Outcome:
+        if row[MAILBOX]:  # It is kept, so that the mailbox's reports can be listed and withdrawn.
+            ledger.profile.observe(row[FEATURES])
+            named = [*row[:ID], f"report:{ledger.records.end}:{at_ms}", *row[ID + 1 :]]
+            return self._teach(ledger, self._new(ledger, None, named, at_ms), named, at_ms)
         if self._models.is_frozen(row[TENANT]):
             return self._hold(ledger, None, row, at_ms)
         self.pass_on([row])

@@ -20,6 +20,7 @@ from billhook.daemon.log.rows import (
     FEATURES,
     ID,
     ITEM,
+    MAILBOX,
     NO_ORIGINAL,
     ORIGINAL,
     SERVED_AS,
@@ -47,7 +48,7 @@ BUSIEST = 32
 """Owners that may stop for a version in one turn. Among many tenants, some pause by chance."""
 
 
-_tenant, _id = itemgetter(TENANT), itemgetter(ID)
+_tenant, _id, _mailbox = itemgetter(TENANT), itemgetter(ID), itemgetter(MAILBOX)
 
 
 class Logged(NamedTuple):
@@ -153,7 +154,7 @@ class Teacher:
             labelled = {row[TENANT] for row in rows if row[SERVED_AS] is None}
             self._count_answers(row[TENANT] for row in rows if row[SERVED_AS])
         self._keep_versions_before_bursts(labelled, at_ms)
-        if has_ids or any(map(self.is_frozen, names)):
+        if has_ids or any(map(_mailbox, rows)) or any(map(self.is_frozen, names)):
             return list(self._in_turns(logged, rows, self.joiner.join(rows, at_ms)))
         self.joiner.pass_on(rows)
         return repeat(Outcome.LEARNED)

@@ -24,16 +24,16 @@ from billhook.core.members.text.token_table import find
 from billhook.jit.compile import Scalar, kernel, step
 from billhook.jit.maths import scramble, softmax
 
-CAP, OLD_CAP, AGE_LABELS = 1.25, 0.3, 1_200
+CAP, OLD_CAP, AGE_LABELS = 1.0, 0.5, 1_200
 """The largest multiplier, for a label of the usual weight. It falls toward `OLD_CAP`, by e for so
 many later labels of its own class, so that old mail gives way to a new campaign."""
 DISSENT = 0.75
-"""The cap is halved for a label that the other messages outvote by this margin, and falls on from
-there. A wrong label stays outvoted, while labels that agree with each other lift their own caps."""
+"""A label that the other messages outvote by this margin is trusted half as much, and less still
+beyond it. A wrong label stays outvoted, while labels that agree with each other regain trust."""
 
-VISITS, REPAIR_VISITS = 2.0, 50.0
-"""Each label pays for some visits, and for many more by the square of its multiplier. They repair
-what it did to the words that it shares with other messages."""
+VISITS, REPAIR_VISITS, DISSENT_VISITS = 2.0, 50.0, 60.0
+"""Each label pays for some visits, and for many more by the square of its multiplier and by the
+margin that outvotes it. They repair what it did to the words that it shares with other messages."""
 EASY_TURNS = np.uint64(4)
 """A message beyond the margin is visited on one turn of this many."""
 
@@ -43,11 +43,14 @@ BIAS = 0.1
 """The square of a constant feature."""
 RIDGE = 0.1
 COUNT_SCALE = 2.0
-"""What a label adds to its tokens' counts. Only messages that fell short of the margin count."""
+"""What a trusted label adds to its tokens' counts."""
 COUNTED_FROM, COUNTED_UNTIL = 1.0, 1.3
+"""A message counts once its margin falls short of the first, and until it passes the second. So a
+flood of one report counts only as often as it takes to learn it."""
 SLOPE = 5.0
 """Log-odds for each unit of score."""
-_LEAST_CHANGE = 0.005
+_LEAST_CHANGE, _LEAST_RECOUNT = 0.005, 0.2
+"""Smaller changes to a score, and to a count as a share of it, are not worth writing."""
 
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -126,6 +129,14 @@ def _add(cell: Floats, label: int, count: float, push: Floats) -> None:
 
 
 @step
+def _recount(note: Doubles, weight: float) -> Scalar:
+    """Return what to add to the counts of a message's tokens, now that it has this weight."""
+    is_counted = note[MARGIN] < (COUNTED_UNTIL if note[COUNT] else COUNTED_FROM)
+    wanted = is_counted * COUNT_SCALE * weight
+    return wanted - note[COUNT] if abs(wanted - note[COUNT]) >= _LEAST_RECOUNT * wanted else 0.0
+
+
+@step
 def _set_multiplier(
     keys: Keys,
     cells: Floats,
@@ -140,19 +151,18 @@ def _set_multiplier(
     """Set and return the multiplier of a message whose scores without it are in `scratch`."""
     label, shifts, change = int(note[CLASS]), scratch.own, 0.0
     note[MARGIN] = _margin(scratch.linear, label)
-    cap = OLD_CAP + (CAP - OLD_CAP) * np.exp(-age / AGE_LABELS)
-    cap *= note[WEIGHT] / (1 + (min(note[MARGIN], 0) / DISSENT) ** 2)
+    weight = note[WEIGHT] / (1 + (min(note[MARGIN], 0) / DISSENT) ** 2)
+    cap = weight * (OLD_CAP + (CAP - OLD_CAP) * np.exp(-age / AGE_LABELS))
     multiplier = _solve(scratch.linear, label, cap, shifts)
     for c in range(len(push)):
         change = max(change, abs(shifts[c] - push[c] * norm))
-    is_counted = len(push) > 1 and note[MARGIN] < (COUNTED_UNTIL if note[COUNT] else COUNTED_FROM)
-    count = is_counted * COUNT_SCALE * note[WEIGHT] - note[COUNT]
+    count = _recount(note, weight) if len(push) > 1 else 0.0
     if not count and change < _LEAST_CHANGE and not (multiplier == 0 and change):
         return multiplier
     for c in range(len(push)):
         classes[LINEAR_BIAS, c] += BIAS * (shifts[c] - push[c] * note[NORM])
         push[c], shifts[c] = shifts[c] / norm, shifts[c] / norm - push[c]
-    note[NORM], note[COUNT] = norm, is_counted * COUNT_SCALE * note[WEIGHT]
+    note[NORM], note[COUNT] = norm, note[COUNT] + count
     classes[MASS, label] = max(classes[MASS, label] + count * len(row), 0)
     if count > 0:
         claim_slots(keys, cells, row, scratch)
@@ -217,7 +227,10 @@ def refit(
         multiplier = _set_multiplier(keys, cells, classes, row, note, push, norm, age, scratch)
         if is_new:
             note[WAS_EASY], n_held = note[MARGIN] >= 1, n_held + 1
-        progress[CREDIT] += VISITS + REPAIR_VISITS * multiplier**2 if is_new else -1
+            repairs = REPAIR_VISITS * multiplier**2 - DISSENT_VISITS * min(note[MARGIN], 0)
+            progress[CREDIT] += VISITS + repairs
+        else:
+            progress[CREDIT] -= 1
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""The spam filter under real users' labels, beside bogofilter and rspamd."""
