@@ -7,6 +7,8 @@ from billhook.core.data.chunk import Past
 from tests.faults.oracle import SMALL_MODEL
 
 WORDS = {"spam": "win cheap pills prize free offer", "ham": "lunch noon minutes agenda draft team"}
+LIKELIEST = {"threshold": 0.5, "min_good_labels": 0}
+"""Settings for a daemon that answers as the library does, however few labels it has."""
 
 
 def messages(count, tenant="default", first=0):

@@ -13,7 +13,7 @@ from billhook.connectors.state.log import now_ms
 from billhook.connectors.state.sqlite import DATABASE, PAGES
 from billhook.core.data.chunk import Past
 from tests.daemon.embedded import running
-from tests.daemon.mailroom import asked, labels, messages, only, outcome, taught, teach
+from tests.daemon.mailroom import LIKELIEST, asked, labels, messages, only, outcome, taught, teach
 from tests.faults.oracle import make_records, until
 
 FIRST, LATER = messages(100), messages(150, first=100)
@@ -220,7 +220,8 @@ def test_too_many_names_cost_only_the_records_of_those_with_no_model(tmp_path, m
 
 
 def test_a_corrected_implied_label_revises_the_error(tmp_path):
-    with running(tmp_path, implied_after_hours=0.2 * SECONDS, implied_label="ham") as client:
+    implying = {"implied_after_hours": 0.2 * SECONDS, "implied_label": "ham"}
+    with running(tmp_path, **implying, **LIKELIEST) as client:
         client.learn(FIRST)
         answers = client.predict(asked(LATER))
         until(lambda: client.feedback() == {"implied": 150})
@@ -254,7 +255,7 @@ def test_silence_is_learned_once_in_order_and_a_real_label_corrects_it(tmp_path)
 
 def test_an_implied_answer_weighs_less_is_not_scored_and_needs_a_token_that_may_teach(tmp_path):
     tokens = {"read_token": "r" * 16, "admin_token": "a" * 16}
-    with running(tmp_path, implied_after_hours=0.5 * SECONDS, **tokens) as client:
+    with running(tmp_path, implied_after_hours=0.5 * SECONDS, **tokens, **LIKELIEST) as client:
         client.headers["Authorization"] = f"Bearer {'a' * 16}"
         client.learn(FIRST)
         client.post(

@@ -133,7 +133,7 @@ def test_requests_that_share_a_commit_are_all_logged(client):
 
 def test_the_budget_moves_answers_and_shows_in_the_report_and_metrics(tmp_path):
     records, budget, questions = messages(900), VerdictRule(0.005, "ham"), only(LATER, "text")
-    for each in records[::40]:  # Good mail that looks like spam.
+    for each in records[::20]:  # Good mail that looks like spam.
         each["label"] = "ham"
     snapshot = taught(records).snapshot()
     table = snapshot.probabilities(questions)
