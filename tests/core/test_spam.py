@@ -9,6 +9,7 @@ import pytest
 from benchmarks import scenarios
 from billhook import Classifier, Group
 from billhook.core.data.chunk import Past
+from billhook.core.settings import VerdictRule
 from billhook.errors import ConfigError
 from tests.core.streams import numeric, taught, taught_table, untidy
 
@@ -69,7 +70,7 @@ def test_a_correction_counts_at_once_and_replaces_the_remembered_label(between):
     model.learn_records(RECORDS[510 : 510 + between], LABELS[510 : 510 + between])
     before = model.predict_proba_one(spam)["spam"]
     model.correct(dict(reversed(spam.items())), "ham", "spam")
-    assert model.predict_proba_one(spam)["spam"] > before + 0.02
+    assert model.predict_proba_one(spam)["ham"] < 0.95 * (1 - before)
     rest = slice(510 + between, 798)
     model.learn_records(RECORDS[rest], LABELS[rest])
     window = model._model.mixture.ensembles[0].window
@@ -190,14 +191,29 @@ def test_the_anatomy_tells_each_life_and_the_shared_errors():
     np.testing.assert_allclose(np.diagonal(anatomy.shared_errors), errors, atol=1e-4)
 
 
-def test_a_young_filter_that_gets_only_spam_keeps_most_good_mail():
+def test_with_a_budget_a_young_filter_that_gets_only_spam_keeps_good_mail():
     lost = []
-    for seed in range(4, 8):
-        mail = scenarios.campaigns(seed, 3_000, None)
+    for seed in range(4, 7):
+        mail = scenarios.campaigns(seed, 2_500, None)
         later = mail[100:2_000]
-        model = taught_table(pd.concat([mail[:100], later[later["label"] == "spam"][:450]]))
-        lost.append(errors_by_label(model, mail[2_000:])["ham"])
-    assert np.mean(lost) < 0.5
+        load = pd.concat([mail[:100], later[later["label"] == "spam"][:450]])
+        lost.append(
+            errors_by_label(taught_table(load, max_false_positives=0.01), mail[2_000:])["ham"]
+        )
+    assert np.mean(lost) < 0.02
+
+
+def test_a_run_of_wrong_reports_loses_little_other_good_mail():
+    model, good = taught_table(MAIL[:3_000]), MAIL[3_000:4_000].query("label == 'ham'")
+    junked, others = good[:20].drop(columns="label"), good[20:].drop(columns="label")
+
+    def lost():
+        verdicts = model.snapshot().verdicts(others.to_dict("records"), VerdictRule())
+        return np.mean(verdicts.places == model.classes.index("spam"))
+
+    before = lost()
+    model.learn_many(junked, ["spam"] * len(junked))
+    assert lost() < before + 0.01
 
 
 def test_reasons_are_found_among_many_fields():

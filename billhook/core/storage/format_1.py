@@ -4,16 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from billhook.arrays import Doubles, widened
-from billhook.core.data.batch import NO_LABELS, VALUE, WORD, starts_of
-from billhook.core.features.text_detector import WORDS_PER_VALUE
-from billhook.core.members.text import memory
-from billhook.core.members.text.dual import from_logistic
+from billhook.core.storage import format_1_text
 from billhook.core.storage.tags import CLASSES, stored_fields
 
 Node = dict[str, Any]
 
-_MASTERED_LABELS = 100
+_NO_INTS = np.zeros(0, np.int64)
 _KINDS = ["tree", "linear", "net", "neighbours", "logistic", "bayes"]
 _TAGS = {
     "Answers": "scored-answers",
@@ -73,11 +69,13 @@ def upgrade(tree: Node) -> Node:
     model["names"] = _blank("field-names")
     model["schema"]["clocks"] = _blank("clocks")
     model["rule"] = model["budget"] | {"threshold": 0.5, "min_good_labels": 0}
-    is_text = _is_text(model)
+    is_text = format_1_text.is_text(model["schema"], mixture["ensembles"])
     model |= {
-        "text_detector": _blank("text-detector", is_text=is_text, is_first_period=not is_text),
+        "text_detector": _blank(
+            "text-detector", is_text=is_text, is_first_period=not model["closed_rows"]
+        ),
         "mailboxes": _blank(
-            "mailboxes", packed={"names": [], "packed": [NO_LABELS, np.zeros(0, np.uint8)]}
+            "mailboxes", packed={"names": [], "packed": [_NO_INTS, np.zeros(0, np.uint8)]}
         ),
         "implied_allowance": 0,
         "is_sample": not model["balance"]["doubt"],
@@ -90,7 +88,8 @@ def upgrade(tree: Node) -> Node:
             pushes = np.zeros((0, scorers["classes"].shape[1]), np.float32)
             scorers["ledger"] = _blank("ledger", pushes=pushes)
             if is_text:
-                _start_svm(ensemble, model["balance"]["counts"] / len(mixture["ensembles"]))
+                n_labels = model["balance"]["counts"] / len(mixture["ensembles"])
+                format_1_text.start_svm(ensemble, n_labels)
     for chunk in model["unfinished"]:
         _flag_notes(chunk)
         chunk["batch"]["owners"] = np.zeros_like(chunk["batch"]["tokens"])
@@ -105,7 +104,7 @@ def _retagged(node: Any) -> Any:
         return node
     fields = {_KEYS.get(key, key): _retagged(value) for key, value in node["fields"].items()}
     if node["class"] == "ErrorMatrix":
-        fields["fingerprints"] = NO_LABELS
+        fields["fingerprints"] = _NO_INTS
     return {"tag": _TAGS[node["class"]], **fields}
 
 
@@ -135,39 +134,6 @@ def _blank(tag: str, **values: Any) -> Node:
     """Return a part that format 1 lacked, as a new model has it."""
     new = CLASSES[tag]()
     return {"tag": tag} | {key: getattr(new, name) for key, name, _ in stored_fields(tag)} | values
-
-
-def _is_text(model: Node) -> bool:
-    """Three words in a record made it text then, even if they only spelled a table's categories."""
-    ensembles = model["mixture"]["ensembles"]
-    messages = [each for ensemble in ensembles for each in ensemble["rehearsal"]["messages"]]
-    if not messages:
-        return False
-    kinds, x = np.concatenate(messages) & 3, np.concatenate([e["window"]["x"] for e in ensembles])
-    numbers = np.isfinite(np.delete(x, ensembles[0]["score_columns"], axis=1)).sum() / len(x)
-    n_values = np.count_nonzero(kinds == VALUE) + numbers * len(messages)
-    return bool(np.count_nonzero(kinds == WORD) >= WORDS_PER_VALUE * n_values)
-
-
-def _start_svm(ensemble: Node, n_labels: Doubles) -> None:
-    """The SVM takes over the logistic scorer's weights, and the messages kept for rehearsal."""
-    scorers, kept = ensemble["pool"]["scorers"], ensemble["rehearsal"]
-    n_classes, y = scorers["classes"].shape[1], kept["y"]
-    n_labels, notes = widened(n_labels, n_classes), np.zeros((len(y), memory.N_NOTES))
-    notes[:, memory.CLASS], notes[:, memory.WEIGHT], notes[:, memory.BORN] = y, 1, n_labels[y]
-    scorers["cells"], scorers["classes"] = from_logistic(scorers["cells"], scorers["classes"])
-    scorers |= {"tag": "svm", "n_labels": n_labels, "is_mastered": n_labels >= _MASTERED_LABELS}
-    scorers["progress"] = np.array([0.0, 2 * len(y)])
-    scorers["memory"] = _blank(
-        "memory",
-        starts=starts_of(np.array(list(map(len, kept["messages"])), np.int64)),
-        settled=np.concatenate([np.zeros(0, np.uint32), *kept["messages"]]),
-        notes=notes,
-        pushes=np.zeros((len(y), n_classes), np.float32),
-        fingerprints=kept["fingerprints"],
-        n_dropped=(n_labels - np.bincount(y, minlength=n_classes)).clip(0).astype(np.int64),
-    )
-    ensemble["pool"]["roster"]["kinds"][scorers["indices"][0]] = "svm"
 
 
 def _name_kinds(roster: Node, timeline: Node) -> None:

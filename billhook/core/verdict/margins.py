@@ -20,11 +20,15 @@ TAIL = 0.1
 TAIL_PASSED, TAIL_SCALE = 0.037, 0.3
 """About this share of good mail scores above that mean, and it falls by e with each such step."""
 
+LEAST_LOSSES = 3
+"""A sample in which a budget allows this many losses can show that the tail is longer. The
+cut-off then goes halfway to the sample's own, which rests on only those few messages."""
+
 BAD_QUANTILE = 0.25
 GOOD_WEIGHT, BAD_WEIGHT, OFFSET = 0.45, 0.6, -0.06
 """The cautious cut-off lies between the most suspect good mail and the mildest bad mail."""
 
-YOUTH = 42.0
+YOUTH = 52.0
 """A few good messages show few of the kinds to come. So a cut-off rises by the square of this over
 their variety, which `Memory.variety` describes."""
 
@@ -40,7 +44,10 @@ def cautious_cutoff(good: Doubles, bad: Doubles, variety: float) -> float:
 
 def budget_cutoff(good: Doubles, share: float, variety: float) -> float:
     """Return the cut-off that this `share` of good mail is expected to pass."""
-    return _tail_mean(good) + TAIL_SCALE * math.log(TAIL_PASSED / share) + (YOUTH / variety) ** 2
+    cutoff = _tail_mean(good) + TAIL_SCALE * math.log(TAIL_PASSED / share)
+    if share * len(good) >= LEAST_LOSSES:
+        cutoff += max(0.0, -float(np.quantile(good, share)) - cutoff) / 2
+    return cutoff + (YOUTH / variety) ** 2
 
 
 def _tail_mean(good: Doubles) -> float:

@@ -16,7 +16,6 @@ from billhook.core.members.text.scoring import (
     MASS,
     Scratch,
     claim_slots,
-    rough_log,
     score,
     scratch_for,
 )
@@ -246,18 +245,3 @@ def undo(
         slot = find(keys, token)  # numba cannot inline a step in an assignment expression.
         if slot >= 0:
             _add(cells[slot], label, -count, back)
-
-
-def from_logistic(cells: Floats, classes: Doubles) -> tuple[Floats, Doubles]:
-    """Return a table and biases with which the SVM answers as the logistic scorer did with these.
-
-    No remembered message accounts for those weights, so they stay as a base for later ones.
-    """
-    counts, weights = np.hsplit(cells, 2)
-    mass = classes[MASS] + 1
-    lifts = rough_log(counts * (mass.sum() / mass) + 1)
-    values = BASE + np.ptp(lifts, axis=1, keepdims=True)
-    duals = (weights * values / SLOPE - BAYES_SHARE * (lifts - lifts[:, :1])) / values**2
-    duals[:, 0], classes = 0, classes.copy()
-    classes[LINEAR_BIAS] /= SLOPE
-    return np.hstack([counts, duals], dtype=np.float32), classes

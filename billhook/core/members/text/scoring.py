@@ -58,15 +58,9 @@ def scratch_for(starts: Ints, n_classes: int) -> Scratch:
     return Scratch(slots[0], slots[1], values, sums, work[0], work[1], work[2], work[3])
 
 
-def rough_log(values: Doubles) -> Doubles:
-    """Logarithms that are exact at powers of two, and straight between them."""
-    fractions, exponents = np.frexp(values)
-    return (exponents + 2 * fractions - 2) * np.log(2)
-
-
 @step
 def _log(values: Scalar) -> Scalar:
-    """`rough_log`, read off the floats' bits."""
+    """Logarithms read off the floats' bits: exact at powers of two, and straight between them."""
     return to_floats(recast(values) - 0x3F800000) * (0.6931472 / 2**23)
 
 

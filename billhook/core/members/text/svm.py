@@ -72,11 +72,8 @@ class Svm(Scorers):
 
     @classmethod
     def in_place_of(cls, scorers: Scorers) -> Self:
-        """Return an SVM that starts from these scorers' answers."""
         svm = cls(scorers.indices, sharpness=np.array([BAYES_SHARPNESS]))
         svm.resize(0, scorers.n_classes)
-        svm.keys = scorers.keys
-        svm.cells, svm.classes = dual.from_logistic(scorers.cells, scorers.classes)
         return svm
 
     def as_scorers(self) -> Scorers:
