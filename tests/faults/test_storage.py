@@ -150,7 +150,7 @@ def test_changed_settings_apply_to_new_tenants_and_the_log_says_so(checkpointed)
     daemon.start(k=2).ready().post(more + newcomer)
     expected = undisturbed(records + more) | undisturbed(newcomer, SMALL_MODEL | {"k": 2})
     assert settle([daemon], 790) == expected
-    assert "tenant 'default' keeps the settings that it began with (k=3)" in daemon.log()
+    assert "tenant 'default' keeps its own settings (k=3)" in daemon.log()
 
 
 def test_a_second_daemon_on_one_folder_is_refused(fleet):

@@ -40,10 +40,10 @@ TURN_ROWS = 1_000
 TURN_BYTES = 8 * 2**20
 """Of entries, or of kept records, that are read ahead. A few bytes of label can call up a large
 record."""
-TENANT_BYTES = 32 * 2**10
+TENANT_BYTES = 64 * 2**10
 """Where many tenants interleave, this much is read ahead for each, up to `READ_AHEAD_BYTES`. A
 model that has to be loaded and stored then learns many labels for that price."""
-READ_AHEAD_BYTES = 32 * 2**20
+READ_AHEAD_BYTES = 64 * 2**20
 BUSIEST = 32
 """Owners that may stop for a version in one turn. Among many tenants, some pause by chance."""
 

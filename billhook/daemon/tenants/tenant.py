@@ -44,8 +44,8 @@ SNAPSHOT_ROWS = 100
 REPORT_WAIT_S = 2.0
 """Short enough that a stalled learner does not also fail the scrape that would show it."""
 ROLLBACKS_LISTED = 20
-MEMORY_FACTOR, FIXED_BYTES = 1.75, 100_000
-"""A loaded model takes its arrays, its snapshot's copy of some of them, and its Python objects."""
+MEMORY_FACTOR, FIXED_BYTES = 2.5, 50_000
+"""A loaded model takes its arrays, two copies of its voters' arrays, and its Python objects."""
 WEIGH_ROWS = 1_000
 """A model's size is taken again after this many labels, or while it is young, after half more."""
 

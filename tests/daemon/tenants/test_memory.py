@@ -38,13 +38,13 @@ def test_a_large_model_takes_the_room_of_many_small_ones(tmp_path):
     small = make_records(200, tenants=10)
     wide = {f"f{n}": n + 1 for n in range(120)}
     large = [each | wide | {"tenant": "large"} for each in make_records(1_000)]
-    with running(tmp_path, max_loaded_mb=4) as client:
+    with running(tmp_path, max_loaded_mb=5) as client:
         client.learn(small)
         assert len(loaded(client)) == 10
         client.learn(large)
         assert "large" in loaded(client) and len(loaded(client)) <= 6
         gauge = client.daemon.metrics.registry.get_sample_value("billhook_loaded_bytes")
-        assert len(client.get("/v1/export?tenant=large").content) < gauge <= 4 * MIB
+        assert len(client.get("/v1/export?tenant=large").content) < gauge <= 5 * MIB
         assert client.outcome() == undisturbed(small + large)
 
 
