@@ -1,4 +1,4 @@
-"""Measures the model's error, and rewrites the tables in docs/accuracy.md."""
+"""Measures the model's error, and rewrites the tables in docs/benchmarks/streams.md."""
 
 import argparse
 from pathlib import Path
@@ -7,7 +7,7 @@ from benchmarks.accuracy import ablations, against_peers, behaviours, sharing
 from benchmarks.tables import write_table
 from billhook.core.warmup import compile_kernels
 
-DOC = Path(__file__).parents[2] / "docs" / "accuracy.md"
+DOC = Path(__file__).parents[2] / "docs" / "benchmarks" / "streams.md"
 EXPERIMENTS = {
     experiment.__name__: experiment
     for experiment in (
