@@ -2,7 +2,6 @@
 
 import socket
 import threading
-import time
 from contextlib import suppress
 
 from kafka.protocol.api_key import ApiKey
@@ -57,8 +56,8 @@ class Proxy:
 class Link(Proxy):
     """As a network does, it delivers late what it held while it was cut.
 
-    `watch(port)` is told which port a connection came from, and returns a function that says
-    whether that connection is cut just now.
+    `watch(port)` is told which port a connection came from, and returns a function that waits
+    for as long as that connection is cut.
     """
 
     def __init__(self, target, watch):
@@ -66,16 +65,15 @@ class Link(Proxy):
         self._watch = watch
 
     def serve(self, client, server):
-        is_cut = self._watch(client.getpeername()[1])
-        _in_background(self._copy, server, client, is_cut)
-        self._copy(client, server, is_cut)
+        wait_if_cut = self._watch(client.getpeername()[1])
+        _in_background(self._copy, server, client, wait_if_cut)
+        self._copy(client, server, wait_if_cut)
 
-    def _copy(self, source, sink, is_cut):
+    def _copy(self, source, sink, wait_if_cut):
         with suppress(OSError):
             while True:
                 data = source.recv(2**16)
-                while is_cut():
-                    time.sleep(0.05)
+                wait_if_cut()
                 if not data:
                     break
                 sink.sendall(data)

@@ -1,7 +1,10 @@
 """Three Kafka nodes that reach each other only through proxies, so that the network can be cut."""
 
+import threading
+import time
 from contextlib import ExitStack, closing
-from functools import cache, partial
+from functools import partial
+from itertools import chain
 
 import psutil
 
@@ -27,7 +30,7 @@ class SplittableCluster(ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.nodes = {n: Broker(folder / f"node-{n}", settings=REPLICATED) for n in NODES}
-        self._cut_off = frozenset()
+        self._split = None
 
     def __enter__(self):
         with ExitStack() as started:
@@ -55,16 +58,24 @@ class SplittableCluster(ExitStack):
             node.wait_until_serving(300)
 
     def _watch(self, node, port):
-        """Finding a connection's process is slow, so it is done once in each split."""
-        is_caller_in = cache(partial(_connects_from, port))
-        return lambda: is_caller_in(pids := self._cut_off) != (node.process.pid in pids)
+        accepted_at = time.monotonic()
+
+        def wait_if_cut():
+            if (split := self._split) and split.has(port, accepted_at) != (
+                node.process.pid in split.pids
+            ):
+                split.is_over.wait()
+
+        return wait_if_cut
 
     def split(self, *pids):
         """Cut these processes off from all others. They still reach each other."""
-        self._cut_off = frozenset(pids)
+        self._split = _Split(pids)
 
     def heal(self):
-        self.split()
+        if split := self._split:
+            self._split = None
+            split.is_over.set()
 
     def create_topic(self, name, partitions):
         topic = {"num_partitions": partitions, "replication_factor": len(NODES)}
@@ -73,6 +84,22 @@ class SplittableCluster(ExitStack):
         return name
 
 
-def _connects_from(port, pids):
-    connections = (each for pid in pids for each in psutil.Process(pid).net_connections("tcp"))
-    return any(each.laddr.port == port for each in connections)
+class _Split:
+    def __init__(self, pids):
+        self.pids, self.is_over = pids, threading.Event()
+        self._ports, self._listed_at, self._lock = set(), 0.0, threading.Lock()
+
+    def has(self, port, accepted_at):
+        """Whether a connection comes from one of the processes. Listing theirs is slow, so one
+        list serves all the connections that are older than it."""
+        if self._listed_at <= accepted_at:
+            with self._lock:
+                if self._listed_at <= accepted_at:
+                    time.sleep(0.1)  # More may be about to come.
+                    began = time.monotonic()
+                    found = (psutil.Process(pid).net_connections("tcp") for pid in self.pids)
+                    self._ports = self._ports | {
+                        each.laddr.port for each in chain.from_iterable(found)
+                    }
+                    self._listed_at = began
+        return port in self._ports
