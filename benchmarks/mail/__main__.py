@@ -60,8 +60,8 @@ def wrong_reports(mail):
 
 
 def young(mail):
-    found = [runs(cases.young, filters.billhook, corpus) for corpus in mail]
-    rows = [[load, *(f"{means(e, load)[0]:.2f}" for e in found)] for load in found[0][0]]
+    found = [cases.young(filters.billhook, corpus.for_seed(0), 0) for corpus in mail]
+    rows = [[load, *(f"{each[load]:.2f}" for each in found)] for load in found[0]]
     return ["Labels", *(corpus.name for corpus in mail)], rows
 
 

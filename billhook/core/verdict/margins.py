@@ -17,7 +17,7 @@ LEAST_SAMPLE = 50
 TAIL = 0.1
 """Both cut-offs start from the mean score of this share of good mail, the most suspect."""
 
-TAIL_PASSED, TAIL_SCALE = 0.037, 0.3
+TAIL_PASSED, TAIL_SCALE = 0.037, 0.32
 """About this share of good mail scores above that mean, and it falls by e with each such step."""
 
 LEAST_LOSSES = 3
@@ -25,7 +25,7 @@ LEAST_LOSSES = 3
 cut-off then goes halfway to the sample's own, which rests on only those few messages."""
 
 BAD_QUANTILE = 0.25
-GOOD_WEIGHT, BAD_WEIGHT, OFFSET = 0.45, 0.6, -0.06
+GOOD_WEIGHT, BAD_WEIGHT, OFFSET = 0.45, 0.6, -0.055
 """The cautious cut-off lies between the most suspect good mail and the mildest bad mail."""
 
 YOUTH = 52.0
