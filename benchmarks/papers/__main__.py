@@ -1,4 +1,4 @@
-"""Repeats the papers' experiments, and rewrites the tables in docs/papers.md."""
+"""Repeats the papers' experiments, and rewrites the tables in docs/benchmarks/papers.md."""
 
 import argparse
 from pathlib import Path
@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.papers import gdl, pruning, timing
 from benchmarks.tables import write_table
 
-DOC = Path(__file__).parents[2] / "docs" / "papers.md"
+DOC = Path(__file__).parents[2] / "docs" / "benchmarks" / "papers.md"
 EXPERIMENTS = {
     "pruning": pruning.boosted,
     "forests": pruning.forests,

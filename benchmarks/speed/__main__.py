@@ -1,4 +1,4 @@
-"""Times each interface beside its peer, and rewrites the tables and charts of docs/speed.md."""
+"""Times each interface beside its peer, and rewrites docs/benchmarks/speed.md and its charts."""
 
 import argparse
 import time
@@ -34,7 +34,7 @@ def main() -> None:
     if not session.data:
         print("No data folder was given, so every input is generated.")
     if not session.publishes:
-        print("Only a full run on the public data rewrites docs/speed.md; this one will not.\n")
+        print("Only a full run on the public data rewrites the speed page; this one will not.\n")
     compile_kernels()
     # An idle BLAS thread spins for a while, and the next player would be charged for it.
     threadpool_limits(1)

@@ -11,12 +11,11 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.scenarios import campaigns, prequential, wandering
-from benchmarks.speed.session import GENERATED, Session, verdict
+from benchmarks.speed.session import GENERATED, Session
 from billhook import Classifier
 from billhook.cli import main as billhook
 from billhook.evaluation.protocol import WARM_UP
 
-TARGET = 1.3
 REPEATS = 2
 
 
@@ -30,11 +29,10 @@ def evaluate(session: Session) -> None:
             (library_s, error), (command_s, same_error) = map(min, zip(*runs, strict=True))
             assert error == same_error, f"{name}: the library errs {error}, evaluate {same_error}"
             ratio, shape = command_s / library_s, f"{len(table):,} x {table.shape[1] - 1}"
-            figures = (f"{value:.2f}" for value in (100 * error, library_s, command_s, ratio))
-            met = verdict(ratio <= TARGET) if "csv" in suffix else ""
-            rows.append([name, suffix, shape, *figures, met])
-    header = ["Input", "File", "Rows x columns", "Error % of both", "Library, s", "evaluate, s"]
-    session.table("evaluate", [*header, "Ratio", f"CSV within {TARGET}"], rows)
+            figures = (f"{value:.2f}" for value in (library_s, command_s, ratio))
+            rows.append([name, suffix, shape, *figures])
+    header = ["Input", "File", "Rows x columns", "Library, s", "evaluate, s", "Ratio"]
+    session.table("evaluate", header, rows)
 
 
 def _inputs(session: Session) -> Iterator[tuple[str, str, pd.DataFrame]]:

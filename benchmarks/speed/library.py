@@ -9,15 +9,13 @@ from scipy.stats import gmean
 
 from benchmarks.speed.players import Dicts, Frames, Wabbit
 from benchmarks.speed.race import Lane, race
-from benchmarks.speed.session import GENERATED, Session, verdict
+from benchmarks.speed.session import GENERATED, Session
 from billhook import Classifier
 
 
 class Way(NamedTuple):
     batch: int
     learns: bool
-    target: float | None
-    """The least speed over the peer's."""
 
     @property
     def title(self) -> str:
@@ -35,12 +33,12 @@ class Pair(NamedTuple):
 
 
 def numbers(session: Session) -> None:
-    ways = [Way(1_000, True, 5), Way(100, True, None), Way(1, True, 1.5), Way(1_000, False, 30)]
+    ways = [Way(1_000, True), Way(100, True), Way(1, True), Way(1_000, False)]
     _compare(session, "numbers", session.streams(), lambda: ARFClassifier(seed=0), ways)
 
 
 def text(session: Session) -> None:
-    ways = [Way(batch, learns, 2) for learns in (True, False) for batch in (1_000, 1)]
+    ways = [Way(batch, learns) for learns in (True, False) for batch in (1_000, 1)]
     _compare(session, "text", session.texts(), Wabbit, ways)
 
 
@@ -48,7 +46,7 @@ def _compare(session: Session, part: str, inputs: dict, new_peer: Callable, ways
     _run(next(iter(inputs.values()))[:1_100], new_peer, ways)  # First calls load code.
     results = {name: _run(table, new_peer, ways) for name, table in inputs.items()}
     header = ["Path", "Speed over the peer's, public", "generated", "slowest input"]
-    header += ["Error over the peer's, public", "generated", "Target speed", "Met"]
+    header += ["Error over the peer's, public", "generated"]
     session.table(part, header, [_summary(way, results) for way in ways])
     header = ["Input", "Rows", *(cell for way in ways for cell in (way.title, "error %"))]
     rows = [
@@ -93,9 +91,7 @@ def _summary(way: Way, results: dict[str, dict[Way, Pair]]) -> list[object]:
     errors = [_error_ratio(group) if group else None for group in groups]
     slowest = min(pairs[way].speed for pairs in results.values())
     figures = ["" if each is None else f"{each:.2f}" for each in (*speeds, slowest, *errors)]
-    if way.target is None:
-        return [way.title, *figures, "", ""]
-    return [way.title, *figures, way.target, verdict(min(filter(None, speeds)) >= way.target)]
+    return [way.title, *figures]
 
 
 def _error_ratio(pairs: list[Pair]) -> float:

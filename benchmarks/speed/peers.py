@@ -58,11 +58,11 @@ def peers(session: Session) -> None:
         numbers += _recorded(session, list(streams))
     fields = {"Numbers": numbers, "Text": _measured(ON_TEXT, texts or session.texts())}
     rows = [
-        [field, name, f"{error:.2f}", f"{speed:.2f}", "recorded" if recorded else "this run"]
+        [field, name, f"{speed:.2f}", "recorded" if recorded else "this run"]
         for field, points in fields.items()
-        for name, error, speed, recorded in sorted(points, key=lambda point: point.error)
+        for name, _, speed, recorded in sorted(points, key=lambda point: point.error)
     ]
-    session.table("peers", ["Data", "Learner", "Error %", "Speed", "From"], rows)
+    session.table("peers", ["Data", "Learner", "Speed", "From"], rows)
     session.chart("error-and-speed", _draw(fields, "public" if streams else "generated"))
 
 

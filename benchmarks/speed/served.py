@@ -10,7 +10,7 @@ from benchmarks.speed.served_kafka import kafka
 from benchmarks.speed.served_latency import latency
 from benchmarks.tables import write_table
 
-DOC = Path(__file__).parents[2] / "docs" / "speed-daemon.md"
+DOC = Path(__file__).parents[2] / "docs" / "benchmarks" / "speed-daemon.md"
 
 
 def _show(name, header, rows):

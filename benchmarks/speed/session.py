@@ -11,6 +11,7 @@ from benchmarks.scenarios import campaigns, wandering
 from benchmarks.tables import print_table, write_table
 
 ROOT = Path(__file__).parents[2]
+DOC = ROOT / "docs" / "benchmarks" / "speed.md"
 GENERATED = "generated"
 
 
@@ -47,16 +48,12 @@ class Session:
 
     def table(self, name: str, header: list[str], rows: list[list[object]]) -> None:
         if self.publishes:
-            write_table(ROOT / "docs" / "speed.md", name, header, rows)
+            write_table(DOC, name, header, rows)
         else:
             print_table(header, rows)
 
     def chart(self, name: str, figure: Figure) -> None:
-        path = (ROOT / "docs" if self.publishes else self.drafts) / f"{name}.png"
+        path = (DOC.parent if self.publishes else self.drafts) / f"{name}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path, pil_kwargs={"optimize": True})
         print(f"wrote {path}", end="\n\n", flush=True)
-
-
-def verdict(met: bool) -> str:
-    return "yes" if met else "**no**"

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.scenarios import campaigns, with_side_facts
-from benchmarks.speed.session import Session, verdict
+from benchmarks.speed.session import Session
 
 
 def start(session: Session) -> None:
@@ -22,12 +22,12 @@ def start(session: Session) -> None:
     assert said_s is not None, "the first run did not say that it was compiling"
     assert said_again is None, "the second run said that it was compiling"
     rows = [
-        ["`billhook --help`", f"{help_s:.2f}", 0.3, verdict(help_s < 0.3)],
-        ["a first `evaluate` says that it is compiling", f"{said_s:.1f}", "", ""],
-        ["and ends", f"{cold_s:.1f}", 30, verdict(cold_s < 30)],
-        ["a second `evaluate` ends", f"{warm_s:.1f}", "", ""],
+        ["`billhook --help`", f"{help_s:.2f}"],
+        ["a first `evaluate` says that it is compiling", f"{said_s:.1f}"],
+        ["and ends", f"{cold_s:.1f}"],
+        ["a second `evaluate` ends", f"{warm_s:.1f}"],
     ]
-    session.table("start", ["Until", "Seconds", "Target", "Met"], rows)
+    session.table("start", ["Until", "Seconds"], rows)
 
 
 def _wait(words: list[str], cache: Path) -> tuple[float, float | None]:

@@ -6,7 +6,7 @@ from river.forest import ARFClassifier
 from benchmarks.scenarios import wandering
 from benchmarks.speed import jobs, library, race
 from benchmarks.speed.players import Blocks, Dicts, Frames
-from benchmarks.speed.session import ROOT, Session
+from benchmarks.speed.session import DOC, Session
 from billhook.evaluation.blocks import Block
 from billhook.evaluation.peers import river_forest
 from billhook.evaluation.protocol import measure
@@ -27,10 +27,10 @@ def test_a_race_counts_the_errors_that_the_protocol_does(monkeypatch):
 
 def test_a_run_without_public_data_prints_its_tables_and_leaves_the_docs(monkeypatch, capsys):
     monkeypatch.setattr(Session, "streams", lambda _: {"generated": wandering(1_100, columns=2)})
-    before = (ROOT / "docs" / "speed.md").read_bytes()
+    before = DOC.read_bytes()
     library.numbers(Session())
     assert "| generated | 1,100 |" in capsys.readouterr().out
-    assert (ROOT / "docs" / "speed.md").read_bytes() == before
+    assert DOC.read_bytes() == before
 
 
 @pytest.mark.parametrize("title", ["late labels", "checkpoint", "list of models"])

@@ -93,7 +93,7 @@ def anchors_of(page):
 
 
 def test_the_manuals_links_lead_somewhere_and_to_every_page():
-    pages, reached = [ROOT / "README.md", *ROOT.glob("docs/*.md")], {ROOT / "README.md"}
+    pages, reached = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")], {ROOT / "README.md"}
     for page in pages:
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose_of(page)):
             target = (page.parent / name).resolve() if name else page
