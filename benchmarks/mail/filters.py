@@ -16,9 +16,11 @@ from tests.faults.oracle import until
 
 BOGOFILTER_CUTOFF, RSPAMD_CUTOFF = 0.6, 0.9
 
+RSPAMD_CACHE = Path(__file__).parents[2] / ".cache" / "rspamd"
+"""Its first start compiles patterns for a minute or more."""
 RSPAMD_CONFIG = """
 options {{ pidfile = "{0}/pid"; tempdir = "{0}"; filters = ""; dns {{ nameserver = ["127.0.0.1"]; }}
-  url_tld = "/usr/share/rspamd/effective_tld_names.dat"; hs_cache_dir = "{0}";
+  url_tld = "/usr/share/rspamd/effective_tld_names.dat"; hs_cache_dir = "{1}";
   disable_hyperscan = true; disable_monitoring = true; }}
 lang_detection {{ languages = "/usr/share/rspamd/languages"; }}
 logging {{ type = "file"; filename = "{0}/log"; level = "error"; }}
@@ -121,8 +123,11 @@ class Rspamd:
 @contextmanager
 def rspamd(corpus):
     """Bayes alone, on a Unix socket, with no rule that could reach the network."""
+    RSPAMD_CACHE.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as folder:
-        (config := Path(folder, "rspamd.conf")).write_text(RSPAMD_CONFIG.format(folder))
+        (config := Path(folder, "rspamd.conf")).write_text(
+            RSPAMD_CONFIG.format(folder, RSPAMD_CACHE)
+        )
         transport = httpx.HTTPTransport(uds=f"{folder}/socket")
         client = httpx.Client(transport=transport, base_url="http://localhost", timeout=60)
 
@@ -133,7 +138,7 @@ def rspamd(corpus):
         command = ["rspamd", "--no-fork", "--insecure", "--config", config]
         with client, subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
             try:
-                until(is_up)
+                until(is_up, 300)
                 yield Rspamd(corpus.raw, client)
             finally:
                 server.terminate()

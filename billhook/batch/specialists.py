@@ -1,6 +1,6 @@
 """Greedy Data Labeling (Turinsky and Grossman) as a scikit-learn classifier."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -67,7 +67,7 @@ class Specialists(ClassifierMixin, BaseEstimator):
         self.estimator = estimator
         self.seed = seed
 
-    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Specialists:
+    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Learn from `X` and `y`, each row starting in the subset that `groups` names.
 
         Without `groups`, rows are sorted by the most informative column and cut into equal parts.

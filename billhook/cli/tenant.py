@@ -95,7 +95,9 @@ def execute(arguments: argparse.Namespace) -> int:
         case "drop-challenger":
             _tell("The challenger", "dropped", call("POST", "drop-challenger"))
         case "withdraw":
-            _tell("Each of its labels", "withdrawn", call("POST", "mailbox/withdraw"))
+            if not (answer := call("POST", "mailbox/withdraw"))["found"]:
+                raise BillhookError("the model held no label from that mailbox; check its name")
+            _tell(f"Each of its {answer['found']:,} labels", "withdrawn", answer)
         case "erase":
             _tell("Any text stored for it", "erased", call("POST", "erase"))
         case _:

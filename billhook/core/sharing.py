@@ -18,7 +18,8 @@ from billhook.jit.blas import one_thread
 from billhook.policies.pruning import Evidence, choose
 
 OFFERS = ("ensemble", "tree", "net", "logistic", "bayes")
-"""A lender's whole vote, and its voters of these kinds. Saved models depend on the order."""
+"""A lender's whole vote, and its voters of these kinds. In a text model, the SVM leads the whole
+vote, which then stands in for the kinds that have no say. Saved models depend on the order."""
 MAX_LENDERS = 16
 BORROWED = 6
 """Members that pruning keeps of the joint pool. The tenant's own ensemble votes in any case."""

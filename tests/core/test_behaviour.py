@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks import scenarios
 from billhook import Classifier
+from billhook.core.members.text.ledger import MAX_ENTRIES
 from billhook.core.members.text.scorers import Scorers
 from tests.core.streams import group, numeric, taught, taught_table
 
@@ -113,9 +114,11 @@ def test_memory_stops_growing_even_when_every_field_and_value_is_new():
         records = [{f"f{i}": 1.0, "id": f"id{i}", "x": rng.random()} for i in ids]
         model.learn_records(records, [record["x"] > 0.5 for record in records])
         scorers = group(model._model.mixture.ensembles[0], Scorers)
-        sizes.append(len(model.to_bytes()) - scorers.cells.nbytes - scorers.keys.nbytes)
+        bounded = scorers.cells, scorers.keys, *vars(scorers.ledger).values()
+        sizes.append(len(model.to_bytes()) - sum(each.nbytes for each in bounded))
     assert max(sizes[4:]) < 1.1 * max(sizes[:4])
     assert model.report().error < 0.03
+    assert len(scorers.ledger.plus(scorers.ledger).y) == MAX_ENTRIES
     scorers.make_room(10**9, 10**9)
     assert scorers.cells.nbytes + scorers.keys.nbytes <= 10 * 2**20
 

@@ -88,7 +88,10 @@ def test_reports_move_their_own_mailbox_first_and_can_be_withdrawn(site, has_ids
     assert junked(site, posts, mailbox="bob") == junked(site, posts) == 0
     assert site.report()["mailboxes"] == [{"name": "ann", "reports": 5, "disagreed": 5}]
 
-    assert site.post("/v1/mailbox/withdraw?mailbox=ann").status_code == 200
+    found = [
+        site.post(f"/v1/mailbox/withdraw?mailbox={e}").json()["found"] for e in ("anne", "ann")
+    ]
+    assert found == [0, 5]
     site.settle()
     assert junked(site, posts, mailbox="ann") == 0
     assert site.report()["mailboxes"] == []
@@ -128,4 +131,16 @@ def test_a_new_class_is_taken_early_or_by_name_however_labels_are_batched(tmp_pa
             classes = {each["label"] for each in client.report()["classes"]}
             outcomes.append(client.outcome())
         assert classes == {"ham", "spam", "phishing", "bulk"}
+    assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_a_mistyped_label_between_two_others_leaves_no_trace(tmp_path, at_once):
+    outcomes, message = [], SPAM[500] | {"id": "m"}
+    for names in (["ham", "spma", "spam"], ["ham", "spam"]):
+        with running(tmp_path / str(len(names))) as client:
+            labels = [message | {"label": name} for name in names]
+            for some in [MAIL[:150] + labels] if at_once else [MAIL[:150], *labels]:
+                client.learn(some)
+            outcomes.append((client.outcome(), client.feedback()))
     assert outcomes[0] == outcomes[1]

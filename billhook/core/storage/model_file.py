@@ -3,8 +3,9 @@
     "BILLHOOK" | version, 4 bytes | header length, 4 bytes | header | arrays | SHA-256 of all before
 
 Numbers are little-endian. In the header an object is {"tag": ..., KEY: VALUE, ...}, and an array is
-{"array": TYPE, "shape": ...}. The arrays' bytes follow in the header's order. A dict of bytes is
-{"names": ..., "packed": [SIZES, BYTES]}, with two arrays.
+{"array": TYPE, "shape": ...}. The arrays' bytes follow in the header's order. An array that is
+also marked "sparse" has a bit for every four bytes, and then only the fours that are not zero. A
+dict of bytes is {"names": ..., "packed": [SIZES, BYTES]}, with two arrays.
 """
 
 import hashlib
@@ -19,13 +20,17 @@ from types import UnionType
 from typing import Any, get_args, get_origin
 
 import numpy as np
+from numpy.typing import NDArray
 
 from billhook.core.storage.migrations import MIGRATIONS, VERSION
-from billhook.core.storage.tags import CLASSES, TAGS, stored_fields
+from billhook.core.storage.tags import CLASSES, TAGS, check_that, stored_fields
 from billhook.errors import BadModel, NewerModel
 
 _MAGIC = b"BILLHOOK"
 _PREFIX = struct.Struct("<8sII")
+_SPARSE_BYTES = range(2**14, 2**20 + 1, 4)
+"""Arrays of these sizes, as a small model's tables are, may be stored without their zeros."""
+_Arrays = list[tuple[NDArray[Any], dict[str, Any]]]
 _CHECKSUM_BYTES = 32
 _ELEMENTS = {name: np.dtype(name) for name in ("|b1", "|u1", "<u4", "<i8", "<f4", "<f8", "|V16")}
 
@@ -35,10 +40,10 @@ def digest(model: object) -> str:
 
 
 def array_bytes(model: object) -> int:
-    """Return nearly the size that `dump` would give, at a small part of its cost."""
-    arrays: list[Any] = []
+    """Return the size of the model's arrays in memory."""
+    arrays: _Arrays = []
     _describe(model, arrays)
-    return sum(map(len, arrays))
+    return sum(array.nbytes for array, _ in arrays)
 
 
 def dump(model: object) -> bytes:
@@ -47,19 +52,30 @@ def dump(model: object) -> bytes:
 
 
 def _parts(model: object) -> tuple[list[Any], bytes]:
-    arrays: list[Any] = []
-    header = json.dumps(_describe(model, arrays), separators=(",", ":")).encode()
-    parts = [_PREFIX.pack(_MAGIC, VERSION, len(header)), header, *arrays]
+    arrays: _Arrays = []
+    tree = _describe(model, arrays)
+    bodies: list[Any] = [piece for each in arrays for piece in _pieces(*each)]
+    header = json.dumps(tree, separators=(",", ":")).encode()
+    parts = [_PREFIX.pack(_MAGIC, VERSION, len(header)), header, *bodies]
     checksum = hashlib.sha256()
     for part in parts:
         checksum.update(part)
     return parts, checksum.digest()
 
 
-def _describe(value: Any, arrays: list[Any]) -> Any:
+def _pieces(array: NDArray[Any], description: dict[str, Any]) -> list[NDArray[Any]]:
+    """Return what to write for an array. If that is its sparse form, mark its description."""
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    if len(data) not in _SPARSE_BYTES or np.count_nonzero(data.view(np.uint32)) > len(data) // 8:
+        return [data]
+    description["sparse"], is_set = True, data.view(np.uint32) != 0
+    return [np.packbits(is_set), data.view(np.uint32).compress(is_set).view(np.uint8)]
+
+
+def _describe(value: Any, arrays: _Arrays) -> Any:
     if isinstance(value, np.ndarray):
-        arrays.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
-        return {"array": value.dtype.str, "shape": value.shape}
+        arrays.append((value, description := {"array": value.dtype.str, "shape": value.shape}))
+        return description
     if tag := TAGS.get(type(value)):
         parts = stored_fields(tag)
         described = {key: _describe(getattr(value, name), arrays) for key, name, _ in parts}
@@ -106,8 +122,18 @@ def _with_arrays(node: Any, arrays: io.BytesIO) -> Any:
     if "array" not in node:
         return {key: _with_arrays(value, arrays) for key, value in node.items()}
     dtype = _ELEMENTS[node["array"]]
-    data = arrays.read(dtype.itemsize * math.prod(node["shape"]))
+    n_bytes = dtype.itemsize * math.prod(node["shape"])
+    data = _read_sparse(arrays, n_bytes) if node.get("sparse") else arrays.read(n_bytes)
     return np.frombuffer(data, dtype).reshape(node["shape"]).copy()
+
+
+def _read_sparse(arrays: io.BytesIO, n_bytes: int) -> bytes:
+    check_that(n_bytes in _SPARSE_BYTES)
+    words = np.zeros(n_bytes // 4, np.uint32)
+    marks = np.frombuffer(arrays.read((len(words) + 7) // 8), np.uint8)
+    places = np.unpackbits(marks, count=len(words)).nonzero()[0]
+    words[places] = np.frombuffer(arrays.read(4 * len(places)), np.uint32, len(places))
+    return words.tobytes()
 
 
 def _build(node: Any, annotation: Any) -> Any:

@@ -13,6 +13,7 @@ from billhook.connectors.formats.decoder import Decoder
 from billhook.connectors.records import Layout
 from billhook.connectors.state.checkpoints import BEFORE_ALL, Lineage
 from billhook.connectors.state.dead_letters import Letters
+from billhook.core.data.labels import Label
 from billhook.daemon.feedback.joiner import Joiner
 from billhook.daemon.feedback.kept import REAL, Kept, Noted
 from billhook.daemon.feedback.ledger import Ledgers
@@ -54,6 +55,9 @@ class _AllFrozen:
 
     def has_room_for(self, name: str) -> bool:
         return True
+
+    def objection_to(self, name: str, label: Label) -> str:
+        return ""
 
 
 def upgrade(

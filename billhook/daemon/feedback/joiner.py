@@ -66,6 +66,9 @@ class Models(Protocol):
     def has_room_for(self, name: str) -> bool:
         """Whether the tenant has a model or may have one, for which a place is then kept."""
 
+    def objection_to(self, name: str, label: Label) -> str:
+        """Why the model would refuse this label after the lessons so far, or nothing."""
+
 
 class Joiner:
     """It gathers `lessons` for the models, and rows to set aside, until its caller takes them."""
@@ -245,13 +248,8 @@ class Joiner:
         self, ledger: Ledger, kept: Kept, row: Row, at_ms: int, origin: str = REAL
     ) -> Outcome:
         """Make the row's label the record's own: learn it, replace one with it, or pass it over."""
-        tenant, label, mailbox, earlier, is_scored = (
-            row[TENANT],
-            row[LABEL],
-            row[MAILBOX],
-            None,
-            True,
-        )
+        tenant, label, mailbox = row[TENANT], row[LABEL], row[MAILBOX]
+        earlier, is_scored = None, True
         if kept.labels:
             earlier = kept.label_of(mailbox, lineage := self._models.lineage(tenant))
             is_scored = all(each.origin == SERVED for each in kept.taught(lineage))
@@ -263,6 +261,9 @@ class Joiner:
         reporter = (mailbox or kept.mailbox) if origin == REAL else None
         lesson = Lesson(with_features(row, kept.features, reporter))
         lesson.row, lesson.served = row, kept.served
+        # Were it noted, the next label would replace it and not the one that the model holds.
+        if label is not None and (reason := self._models.objection_to(tenant, label)):
+            return self._refuse(lesson, reason)
         if not self._models.has_room_for(tenant):
             return self._refuse(lesson, self._settings.too_many_tenants)
         lesson.number, replaces = ledger.records.end, earlier.label if earlier else None

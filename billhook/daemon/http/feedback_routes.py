@@ -1,6 +1,6 @@
 """The HTTP routes for an operator who looks after kept records and labels."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Annotated, Any
 
@@ -68,6 +68,12 @@ def add(router: APIRouter, daemon: Daemon) -> None:
         """Throw the held labels away."""
         return settle_held(entries.DISCARD, tenant)
 
+    def reports_of(tenant: str, mailbox: str) -> Iterable[dict[str, Any]]:
+        home = daemon.shards.home_of(tenant)
+        if tenant not in home.ledgers or tenant not in home.tenants:
+            return ()
+        return _reports(home.ledgers, tenant, mailbox, home.tenants[tenant].lineage)
+
     @router.get("/v1/mailbox", response_model=list[schemas.MailboxLabel])
     def list_reports(
         mailbox: str,
@@ -75,16 +81,15 @@ def add(router: APIRouter, daemon: Daemon) -> None:
         limit: Annotated[int, Query(ge=1, le=MAX_LISTED)] = 100,
     ) -> Response:
         """List the labels from one mailbox that the model now holds, newest first."""
-        home = daemon.shards.home_of(tenant)
-        if tenant not in home.ledgers or tenant not in home.tenants:
-            return json_response([])
-        found = _reports(home.ledgers, tenant, _required(mailbox), home.tenants[tenant].lineage)
-        return json_response(list(islice(found, limit)))
+        return json_response(list(islice(reports_of(tenant, _required(mailbox)), limit)))
 
-    @router.post("/v1/mailbox/withdraw", **shape)
+    @router.post("/v1/mailbox/withdraw", response_model=schemas.Withdrawn)
     def withdraw(mailbox: str, tenant: str = "default") -> Response:
         """Take back every label from one mailbox whose record is still kept."""
-        return json_response(operations.order(daemon, entries.WITHDRAW, tenant, _required(mailbox)))
+        name = _required(mailbox)
+        found = sum(1 for _ in reports_of(tenant, name))
+        answer = operations.order(daemon, entries.WITHDRAW, tenant, name)
+        return json_response(answer | {"found": found})
 
     @router.post("/v1/erase", **shape)
     def erase(tenant: str = "default", id: str = "", mailbox: str = "") -> Response:

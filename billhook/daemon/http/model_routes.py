@@ -5,8 +5,9 @@ from dataclasses import asdict
 from typing import Annotated, Any
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
+from billhook.connectors.json_text import parse_json
 from billhook.connectors.state.log import now_ms
 from billhook.core.report.types import Anatomy, FieldReport
 from billhook.daemon import operations
@@ -152,8 +153,10 @@ def add_challenges(router: APIRouter, daemon: Daemon) -> None:
         return challenger
 
     @router.post("/v1/challenge", **shape)
-    def challenge(changes: dict[str, Any], tenant: str = "default") -> Response:
-        """Start a second model, with these of the tenant's settings changed."""
+    def challenge(body: Annotated[bytes, Depends(body_of)], tenant: str = "default") -> Response:
+        """Start a second model. The body is a JSON object of the settings to change."""
+        if not isinstance(changes := parse_json(body), dict):
+            raise HTTPException(400, "the body must be a JSON object of settings")
         found = _find(daemon, tenant)
         if found.fault:
             raise HTTPException(409, f"tenant {tenant!r} is in quarantine: {found.fault}")

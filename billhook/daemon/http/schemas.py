@@ -172,6 +172,10 @@ class Controlled(BaseModel):
     applied: bool
 
 
+class Withdrawn(Controlled):
+    found: int
+
+
 class DeleteResult(Controlled):
     had_model: bool
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from billhook.connectors.state.checkpoints import Lineage
 from billhook.connectors.state.log import Entry
 from billhook.connectors.state.receipts import Receipt
+from billhook.core.data.labels import Label
 from billhook.daemon.context import Context
 from billhook.daemon.feedback.joiner import Joiner
 from billhook.daemon.feedback.outcomes import Outcome
@@ -82,6 +83,8 @@ class Teacher:
         self.joiner = Joiner(shard.ledgers, self, context.settings)
         self.receipts: list[Receipt] = []
         self._turns: list[_Turn] = []
+        self._joining: tuple[Logged, list[Any]]
+        """The entry that the joiner is at, and its rows."""
         self._taught: set[str] = set()
         """The tenants that have lessons among the turns."""
         self._bursting: set[str] = set()
@@ -106,6 +109,21 @@ class Teacher:
                 return False
             self._taught.add(name)
         return True
+
+    def objection_to(self, name: str, label: Label) -> str:
+        """Only a new class can be refused, and the model must then catch up to judge it."""
+        tenant = self._tenants.get(name)
+        if tenant and tenant.has_class(label):
+            return ""
+        if not (tenant and tenant.objection_to(label)):
+            self._catch_up()
+        tenant = self._tenants.get(name)
+        return tenant.objection_to(label) if tenant else ""
+
+    def _catch_up(self) -> None:
+        """Learn the lessons so far, part of the way through an entry."""
+        self._end_turn(*self._joining)
+        self._train()
 
     def teach(self, run: Iterable[Logged]) -> None:
         count = size = 0
@@ -135,12 +153,11 @@ class Teacher:
 
     def _in_turns[T](self, logged: Logged, rows: list[Any], steps: Iterator[T]) -> Iterator[T]:
         """Take the joiner's steps, and have its lessons learned whenever they pile up."""
-        began_at = self._journals.read_bytes
+        self._joining, began_at = (logged, rows), self._journals.read_bytes
         for result in steps:
             yield result
             if len(self.joiner.lessons) >= TURN_ROWS or self._is_heavy(began_at):
-                self._end_turn(logged, rows)
-                self._train()
+                self._catch_up()
                 began_at = self._trained_at
 
     def _is_heavy(self, since: int) -> bool:

@@ -5,11 +5,12 @@ from operator import itemgetter
 
 from billhook.config import split
 from billhook.core.classifier import Classifier
-from billhook.core.data.labels import Label, label_key
+from billhook.core.data.labels import Classes, Label, label_key
 from billhook.core.report.types import Observer, Refusal
 from billhook.core.snapshot import Snapshot
 from billhook.daemon.log.rows import FEATURES, LABEL, MAILBOX, WEIGHT, Lesson, Row
 from billhook.daemon.settings import Settings
+from billhook.errors import BadRecord
 
 SPAM_LABEL = "spam"
 SETTLED_LABELS = 100
@@ -41,7 +42,11 @@ def teach(
 
 
 def objection(model: Classifier, label: Label, settings: Settings) -> str:
-    """Return why a spam filter would refuse this label, or nothing."""
+    """Return why the model would refuse this label as a new class, or nothing."""
+    try:
+        Classes(list(model.classes)).find(label)
+    except BadRecord as error:
+        return str(error)
     is_new = label_key(label) not in _allowed(model, settings)
     return _not_a_class(model) if is_new and _is_settled_filter(model, settings) else ""
 

@@ -14,7 +14,7 @@ from billhook.connectors.state.checkpoints import Lineage, Stored, Version
 from billhook.connectors.state.log import now_ms
 from billhook.connectors.worker import explain
 from billhook.core.classifier import Classifier
-from billhook.core.data.labels import Label
+from billhook.core.data.labels import Label, label_key
 from billhook.core.inspection.vitals import Vitals
 from billhook.core.report.types import Anatomy, FieldReport, Observer, Refusal, Report
 from billhook.core.settings import ModelSettings
@@ -103,6 +103,7 @@ class Tenant:
         self._summary = (
             Summary(known.learned, known.version, known.digest) if known.digest else None
         )
+        self._class_keys: set[str] | None = None
         self._report: tuple[int, Report] | None = None
         self.reported_ms = 0
         """When the latest report was made."""
@@ -125,7 +126,7 @@ class Tenant:
         if old.stored == self.stored and not old.changed:
             self._model, self._lock, self._report = old._model, old._lock, old._report
             self.served, self.fallback = old.served, old.fallback
-            self.challenger = old.challenger
+            self.challenger, self._class_keys = old.challenger, old._class_keys
         else:
             self.fallback = old.served or old.fallback
         self.used_at, self._n_bytes = old.used_at, old._n_bytes
@@ -185,6 +186,7 @@ class Tenant:
 
     def _hold(self, model: Classifier) -> Classifier:
         self._model, self.fallback, self.used_at = model, None, time.monotonic()
+        self._class_keys = set(map(label_key, model.classes))
         self._weigh(model)
         return model
 
@@ -211,7 +213,7 @@ class Tenant:
             compared = comparison.scored
             refusals = self._teach(model, rows, lenders, self._context.metrics.observer)
             self.version += len(rows) - len(refusals)
-            self.learned = model.learned
+            self.learned, self._class_keys = model.learned, set(map(label_key, model.classes))
             if last := next((row for row in reversed(rows) if type(row) is Lesson), None):
                 self.lineage = self.lineage._replace(end=last.number + 1)
             self._take_stock(model, rows, model.totals()[0] - scored, has_lessons=bool(last))
@@ -418,8 +420,16 @@ class Tenant:
     def field_names(self) -> list[str]:
         return self._inspect(Classifier.field_names)
 
+    def has_class(self, label: Label) -> bool:
+        """The model is loaded only if this process has never seen its classes."""
+        if self._class_keys is None:
+            self.is_readable()
+        return label_key(label) in (self._class_keys or ())
+
     def objection_to(self, label: Label) -> str:
-        return self._inspect(lambda model: objection(model, label, self._context.settings))
+        with self._lock, suppress(Lost):
+            return objection(self._loaded(), label, self._context.settings)
+        return ""
 
     def _inspect[T](self, look: Callable[[Classifier], T]) -> T:
         if not self._lock.acquire(timeout=REPORT_WAIT_S):

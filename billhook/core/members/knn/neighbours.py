@@ -15,6 +15,8 @@ from billhook.core.members.knn.kernels import BLOCK, MAX_COLUMNS, NEAREST, REACH
 from billhook.core.settings import ModelSettings
 from billhook.core.storage.tags import check_range, check_shape, check_that, stored
 
+_STRESS_POWER = 1.4
+"""Above 1, because trees gain a little even from a column of noise."""
 _MIN_STRESS = 1e-3
 """A column that the trees never use still has this share of the best one's squared weight."""
 
@@ -43,7 +45,8 @@ class Neighbours(Members):
     def refresh(self, window: Window, scaler: Scaler, importance: Floats) -> None:
         """Start again from the window, weighing columns by what the trees found them worth."""
         self.columns = columns = np.sort(np.argsort(-importance, kind="stable")[:MAX_COLUMNS])
-        stress = np.sqrt(importance[columns] / (importance.max(initial=0) + 1e-9) + _MIN_STRESS)
+        shares = importance[columns] / (importance.max(initial=0) + 1e-9)
+        stress = np.sqrt(shares**_STRESS_POWER + _MIN_STRESS)
         self.metric = np.zeros((3, MAX_COLUMNS), np.float32)
         self.metric[:, : len(columns)] = scaler.centre[columns], scaler.factor[columns], stress
         self.points = np.zeros((0, len(columns) + 1, BLOCK), np.float32)

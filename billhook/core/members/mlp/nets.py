@@ -49,6 +49,9 @@ DECAY = 3e-4
 NOISE_FROM_ROWS = 200
 """Until then a net errs because it is young, which says nothing about noise."""
 
+LEAST_RELEVANCE = 0.1
+"""What is left of the scale of a column that the trees never use."""
+
 
 @stored("nets")
 @dataclass
@@ -98,8 +101,11 @@ class Nets(Members):
         self.classes = widened(self.classes, n_classes)
 
     def refresh(self, window: Window, scaler: Scaler, importance: Floats) -> None:
-        """Give the nets that still learn the new scales."""
-        self.scales[self.rates > 0, :, : len(scaler.centre)] = scaler.centre, scaler.factor
+        """Give the nets that still learn the new scales. A column is shrunk if the trees find it
+        less useful than the average one."""
+        relevance = (importance * len(importance) + 1e-9) / (importance.sum() + 1e-9)
+        factors = scaler.factor * relevance.clip(LEAST_RELEVANCE, 1)
+        self.scales[self.rates > 0, :, : len(factors)] = scaler.centre, factors
 
     def predict(self, rows: Rows, out: Floats) -> None:
         backprop.predict(

@@ -8,7 +8,7 @@ With more than two classes that is Crammer and Singer's SVM.
 import numpy as np
 
 from billhook.arrays import Doubles, Floats, Ints, Keys
-from billhook.core.members.text.memory import BORN, CLASS, COUNT, MARGIN, NORM, WAS_EASY, WEIGHT
+from billhook.core.members.text.memory import BORN, CLASS, COUNT, FIRST_MARGIN, MARGIN, NORM, WEIGHT
 from billhook.core.members.text.scoring import (
     BASE,
     BAYES_BIAS,
@@ -225,7 +225,7 @@ def refit(
         norm, age = max(norm, BASE), n_labels[label] - note[BORN]
         multiplier = _set_multiplier(keys, cells, classes, row, note, push, norm, age, scratch)
         if is_new:
-            note[WAS_EASY], n_held = note[MARGIN] >= 1, n_held + 1
+            note[FIRST_MARGIN], n_held = note[MARGIN], n_held + 1
             repairs = REPAIR_VISITS * multiplier**2 - DISSENT_VISITS * min(note[MARGIN], 0)
             progress[CREDIT] += VISITS + repairs
         else:

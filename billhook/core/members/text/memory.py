@@ -20,10 +20,10 @@ those one other message. So no run of one class, of mistakes or of repeats pushe
 FAMILIAR_SHARE = 0.25
 
 N_NOTES = 9
-CLASS, WEIGHT, BORN, COUNT, NORM, MARGIN, WAS_EASY, IS_SAMPLED, IS_IMPLIED = range(N_NOTES)
+CLASS, WEIGHT, BORN, COUNT, NORM, MARGIN, FIRST_MARGIN, IS_SAMPLED, IS_IMPLIED = range(N_NOTES)
 """The notes on a message: its class and weight; how many labels its class had with it; what it has
 added to its tokens' counts; the length of its values when its multiplier was set; how far ahead the
-other messages put its class at its last visit; whether it was beyond the margin when it came;
+other messages put its class at its last visit; the same when it came;
 whether it is part of a fair sample of its class; and whether its label is only implied."""
 
 

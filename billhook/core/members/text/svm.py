@@ -17,11 +17,11 @@ from billhook.core.members.text import dual
 from billhook.core.members.text.memory import (
     CLASS,
     COUNT,
+    FIRST_MARGIN,
     IS_IMPLIED,
     IS_SAMPLED,
     MARGIN,
     NORM,
-    WAS_EASY,
     WEIGHT,
     Memory,
 )
@@ -37,6 +37,9 @@ LATEST_LABELS = 100
 EASY_SHARE = 0.15
 """In a fair sample of a class that the SVM has mastered, at least this share of the labels are
 easy: beyond the margin when they come. Among reported mistakes hardly any are."""
+RIGHT_SHARE = 0.15
+"""After a drift nothing is easy. The labels are still a fair sample if, for each of two classes,
+this share of them all were answered rightly as that class."""
 MASTERY_SHARE, MASTERY_LABELS = 0.4, 10
 """A class is mastered once its latest labels have had this share of easy ones, and this many."""
 
@@ -111,7 +114,7 @@ class Svm(Scorers):
         answers, memory = self.follow(*examples[:3]), self.memory
         memory.fingerprints[-len(examples.y) :] = examples.fingerprints
         notes = memory.notes[-len(examples.y) :]
-        notes[:, IS_IMPLIED], notes[examples.is_dispute, WAS_EASY] = examples.is_implied, False
+        notes[:, IS_IMPLIED], notes[examples.is_dispute, FIRST_MARGIN] = examples.is_implied, 0
         is_sampled = self._sampled_classes(max(len(notes), LATEST_LABELS))
         notes[:, IS_SAMPLED] = is_sampled[examples.y] & ~examples.is_implied
         if entries := memory.trim():
@@ -126,11 +129,15 @@ class Svm(Scorers):
         notes = notes[notes[:, IS_IMPLIED] == 0]
         y = notes[:, CLASS].astype(np.int64)
         n_labels = np.bincount(y, minlength=self.n_classes)
-        n_easy = np.bincount(y, notes[:, WAS_EASY], self.n_classes)
+        n_easy = np.bincount(y, notes[:, FIRST_MARGIN] >= 1, self.n_classes)
+        is_often_right = np.bincount(y, notes[:, FIRST_MARGIN] > 0, self.n_classes) > (
+            RIGHT_SHARE * n_latest
+        )
         self.is_mastered = self.is_mastered | (
             n_easy >= np.maximum(MASTERY_SHARE * n_labels, MASTERY_LABELS)
         )
-        return ~self.is_mastered | (n_easy > EASY_SHARE * n_labels)
+        is_fair = is_often_right & (is_often_right.sum() > 1)
+        return ~self.is_mastered | (n_easy > EASY_SHARE * n_labels) | is_fair
 
     def learn(self, context: Context) -> None:
         """The chunk has been learned in `fit`."""

@@ -12,9 +12,9 @@ function versionTable({ report }, versions, choice = () => []) {
     const isCurrent = each.version === report.version;
     const notes = [...(isCurrent ? ["the current model"] : []), ...each.kept_for].join(", ");
     const stored = element("label", {}, ...choice(each, isCurrent), ago(ageOf(each.timestamp_ms)), ...(notes ? [element("span", { class: "hint" }, ` · ${notes}`)] : []));
-    return [stored, count(each.learned), percent(each.error)];
+    return [stored, count(each.learned), percent(each.error), String(each.version)];
   };
-  return table(["Stored", "Labels", "Error"], versions.toReversed().map(row));
+  return table(["Stored", "Labels", "Error", "Version"], versions.toReversed().map(row));
 }
 
 export function showVersions(view) {
