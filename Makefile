@@ -8,8 +8,10 @@ PORT ?= 8000
 demo: .venv-demo/installed
 	.venv-demo/bin/billhook demo --port $(PORT)
 
+# The kernels are compiled first, or each worker and each daemon would compile them for itself.
 test: .venv/installed
-	.venv/bin/pytest $(PYTEST_FLAGS)
+	.venv/bin/python -c 'from billhook.core.warmup import compile_kernels; compile_kernels()'
+	.venv/bin/pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
 
 chaos: .venv/installed
 	.venv/bin/pytest -m chaos $(PYTEST_FLAGS)

@@ -57,7 +57,7 @@ class _Watched:
         self.learn = self.learner.learn
 
     def predict(self, block):
-        classes, p = answers = self.learner.predict(block)
+        classes, p, _ = answers = self.learner.predict(block)
         said = [classes[best] for best in p.argmax(axis=1)] if classes else [None] * len(p)
         right = [answer == label for answer, label in zip(said, block.labels, strict=True)]
         self.marks += zip(p.max(axis=1, initial=0), right, strict=True)

@@ -49,7 +49,7 @@ class Blocks:
         return [(block[at : at + batch], None) for at in range(0, len(block), batch)]
 
     def predict(self, block):
-        classes, p = self._learner.predict(block)
+        classes, p, _ = self._learner.predict(block)
         return [classes[best] for best in p.argmax(axis=1)] if classes else [None] * len(block)
 
     def learn(self, block, _):

@@ -99,7 +99,7 @@ class Daemon:
         return self
 
     def _warm_up(self) -> None:
-        self._starter.problem = "loading kernels; a first run compiles them, for half a minute"
+        self._starter.problem = "loading kernels; a first run compiles them, for about a minute"
         array_elements(b"[]")  # First, as labels are taken while the others compile.
         compile_kernels()
         if self.settings.topics:

@@ -46,7 +46,7 @@ def _announce(dispatcher: Any) -> None:
         _compiles += 1
         if _compiles == _FIRST_RUN_COMPILES:
             logging.getLogger("billhook").warning(
-                "Compiling the model's kernels, which takes about half a minute. They are kept "
+                "Compiling the model's kernels, which takes about a minute. They are kept "
                 "for later runs, unless no folder is writable; NUMBA_CACHE_DIR names one."
             )
 

@@ -89,7 +89,8 @@ def test_the_paper_s_preset_learns_a_sent_file_as_the_library_does(broker, tmp_p
     write_csv(records, tmp_path / "data.csv")
     destination = ["--kafka", broker.address, "--topic", topic]
     assert main(["send", str(tmp_path / "data.csv"), *destination]) == 0
-    with running(tmp_path / "state", kafka=broker.address, topic=topic, preset="paper") as client:
+    flags = {"kafka": broker.address, "topic": topic, "preset": "paper", "threshold": 0.5}
+    with running(tmp_path / "state", **flags) as client:
         assert has_learned(client, records, SMALL_MODEL | {"preset": "paper"})
         answers = client.post("/v1/predict", json=[{"x": 0.9, "y": 0.9}, {"x": 0.1, "y": 0.1}])
         assert [each["label"] for each in answers.json()] == ["spam", "ham"]

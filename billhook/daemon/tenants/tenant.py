@@ -107,7 +107,7 @@ class Tenant:
         self._report: tuple[int, Report] | None = None
         self.reported_ms = 0
         """When the latest report was made."""
-        self._lock = threading.Lock()
+        self._lock, self._is_learning = threading.Lock(), False
 
     @property
     def changed(self) -> bool:
@@ -174,6 +174,15 @@ class Tenant:
         return None
 
     @contextmanager
+    def _learning(self) -> Iterator[None]:
+        with self._lock:
+            self._is_learning = True
+            try:
+                yield
+            finally:
+                self._is_learning = False
+
+    @contextmanager
     def _blamed(self) -> Iterator[None]:
         """Turn a failure of the model's own into `ModelFailed`."""
         try:
@@ -205,7 +214,7 @@ class Tenant:
         return self.served
 
     def learn(self, rows: Sequence[Row], lenders: Lenders | None) -> list[Refusal]:
-        with self._lock, self._blamed():
+        with self._learning(), self._blamed():
             model = self._loaded()
             self._publish(SNAPSHOT_ROWS)
             scored, drifts = model.totals()[0], model.drifts
@@ -339,19 +348,23 @@ class Tenant:
         return {name: known.get(name, 0) + self.carried.get(name, 0) for name in TENANT_COUNTERS}
 
     def serve(self, fetch: bool = True) -> Served:
-        """Return the latest snapshot that can be had without waiting for the learner.
+        """Return the latest snapshot that can be had without waiting for labels to be learned.
 
-        If there is none, `fetch` says whether to load the model or to raise `NotAtHand`.
+        It may have to wait for storage, or for a checkpoint or report to let go of the model.
+        `fetch` says whether to do so or to raise `NotAtHand`.
         """
         served, self.used_at = self.served, time.monotonic()
         if served and served.version == self.version:
             return served
         if self.fault and self.fallback:
             return self.fallback
-        if not (fetch or served):
-            raise NotAtHand
-        if not self._lock.acquire(blocking=served is None) and served:
-            return served
+        if not (served and self._lock.acquire(blocking=False)):
+            if served and self._is_learning:
+                return served
+            if not fetch:
+                raise NotAtHand
+            if not self._lock.acquire(timeout=REPORT_WAIT_S if served else -1) and served:
+                return served
         try:
             return self._publish()
         except (Unavailable, Lost) as error:

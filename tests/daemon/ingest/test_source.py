@@ -17,9 +17,8 @@ def test_the_group_is_told_its_offsets_until_a_commit_succeeds():
 
     at = TopicPartition("input", 0)
     answers = [None, {at: NotCoordinatorError}, {at: NoError}, "never asked for"]
-    source = InputConsumer(
-        Settings(), SimpleNamespace(administer=administer), None, None, None, None, None
-    )
+    cluster, losses = SimpleNamespace(administer=administer), SimpleNamespace(tolerate=None)
+    source = InputConsumer(Settings(), cluster, None, None, None, None, losses)
     source._logged = {at: Position("id", 7)}
     for _ in range(5):
         source._tell_group()
