@@ -3,17 +3,20 @@ PYTHON_VERSION := $(shell cat .python-version)
 PYTHON ?= python$(PYTHON_VERSION)
 PORT ?= 8000
 
-.PHONY: demo test lint chaos bench bench-daemon reference pins
+.PHONY: demo test kernels lint chaos bench bench-daemon reference pins
 
 demo: .venv-demo/installed
 	.venv-demo/bin/billhook demo --port $(PORT)
 
-# The kernels are compiled first, or each worker and each daemon would compile them for itself.
-test: .venv/installed
-	.venv/bin/python -c 'from billhook.core.warmup import compile_kernels; compile_kernels()'
-	.venv/bin/pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
+# Many tests wait on a daemon or a broker, so three workers suit even two cores.
+test: kernels
+	.venv/bin/pytest --numprocesses 3 $(PYTEST_FLAGS)
 
-chaos: .venv/installed
+# Or each worker and each daemon would compile them for itself.
+kernels: .venv/installed
+	.venv/bin/python -c 'from billhook.core.warmup import compile_kernels; compile_kernels()'
+
+chaos: kernels
 	.venv/bin/pytest -m chaos $(PYTEST_FLAGS)
 
 # make bench [DATA=folder] [ONLY="numbers text"]

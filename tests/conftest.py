@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
 from tests.broker import Broker, missing_tools
 from tests.faults.harness import Fleet
@@ -35,3 +36,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "kafka_tools" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.kafka)
+
+
+class ByFile(LoadFileScheduling):
+    """The tests of deployment go to one worker, since they share a wheel that is slow to build."""
+
+    def _split_scope(self, nodeid):
+        return "deploy" if nodeid.startswith("tests/deploy/") else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByFile(config, log)

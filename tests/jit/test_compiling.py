@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from billhook.jit.compile import compiled
 
 PROGRAM = """
@@ -19,6 +21,7 @@ print(taught(*untidy(700), specialists=2).digest())
 """
 
 
+@pytest.mark.chaos
 def test_a_first_run_says_so_compiles_all_and_gives_the_model_that_later_runs_give(
     tmp_path, pytestconfig
 ):

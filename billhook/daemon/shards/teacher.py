@@ -33,6 +33,7 @@ from billhook.daemon.log.rows import (
     unpack,
 )
 from billhook.daemon.shards.shard import Shard
+from billhook.daemon.tenants.teaching import SETTLED_LABELS
 from billhook.daemon.tenants.tenants import NewWriter
 from billhook.daemon.tenants.versions import BURST
 
@@ -85,6 +86,8 @@ class Teacher:
         self._turns: list[_Turn] = []
         self._joining: tuple[Logged, list[Any]]
         """The entry that the joiner is at, and its rows."""
+        self._pending, self._n_counted = Counter[str](), 0
+        """Each tenant's lessons that are not yet learned, and how many of the joiner's it counts."""
         self._taught: set[str] = set()
         """The tenants that have lessons among the turns."""
         self._bursting: set[str] = set()
@@ -113,12 +116,19 @@ class Teacher:
     def objection_to(self, name: str, label: Label) -> str:
         """Only a new class can be refused, and the model must then catch up to judge it."""
         tenant = self._tenants.get(name)
-        if tenant and tenant.has_class(label):
+        if tenant and tenant.may_have_class(label):
+            return ""
+        self._count_pending()
+        if (tenant.learned if tenant else 0) + self._pending[name] < SETTLED_LABELS:
             return ""
         if not (tenant and tenant.objection_to(label)):
             self._catch_up()
         tenant = self._tenants.get(name)
         return tenant.objection_to(label) if tenant else ""
+
+    def _count_pending(self) -> None:
+        self._pending.update(map(_tenant, self.joiner.lessons[self._n_counted :]))
+        self._n_counted = len(self.joiner.lessons)
 
     def _catch_up(self) -> None:
         """Learn the lessons so far, part of the way through an entry."""
@@ -191,7 +201,8 @@ class Teacher:
             self._tenants.keep_versions(idle, BURST, self._new_writer)
 
     def _end_turn(self, logged: Logged, rows: list[Any]) -> None:
-        lessons, refused = self.joiner.take()
+        self._count_pending()
+        (lessons, refused), self._n_counted = self.joiner.take(), 0
         self._turns.append(_Turn(logged, rows, lessons, refused))
         self._taught.update(map(_tenant, lessons))
         for row in lessons if self._bursting else ():
@@ -205,6 +216,7 @@ class Teacher:
         if self._bursting:
             self._tenants.keep_versions(self._bursting, BURST, self._new_writer)
         self._taught, self._bursting, self._burst_starts = set(), set(), set()
+        self._pending.clear()
         for logged, _, lessons, _ in turns:
             for tenant in map(self._tenants.__getitem__, set(map(_tenant, lessons))):
                 tenant.pace.last_ms = tenant.pace.last_ms or logged.entry.timestamp_ms

@@ -433,11 +433,13 @@ class Tenant:
     def field_names(self) -> list[str]:
         return self._inspect(Classifier.field_names)
 
-    def has_class(self, label: Label) -> bool:
-        """The model is loaded only if this process has never seen its classes."""
-        if self._class_keys is None:
-            self.is_readable()
-        return label_key(label) in (self._class_keys or ())
+    def may_have_class(self, label: Label) -> bool:
+        """The model is loaded only if this process has never seen its classes. If it is damaged,
+        that is left for learning to find, so that labels are held in their order."""
+        if self._class_keys is None and self.stored:
+            with self._lock, suppress(Lost):
+                self._hold(self._model or self._loader.load(self.name, self.stored.blob))
+        return self._class_keys is None or label_key(label) in self._class_keys
 
     def objection_to(self, label: Label) -> str:
         with self._lock, suppress(Lost):

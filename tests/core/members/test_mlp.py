@@ -16,7 +16,7 @@ def test_a_net_takes_the_steps_of_plain_backpropagation(depth):
     net, n_hidden = Nets.new(np.arange(1), [0.05], [depth]), depth * HIDDEN
     scale, noise = Scaler().resized(5).toward(x, 1), np.array([0.02, 0.05, 0.03])
     net.resize(5, 3)
-    net.refresh(None, scale, None)
+    net.refresh(None, scale, np.ones_like(scale.centre))
     net.classes[0, 1] = noise
     inner, outer = net.inner[0, :, :n_hidden].astype(float), np.zeros((3, n_hidden + 6))
 

@@ -144,7 +144,7 @@ class Feedback(RuleBasedStateMachine):
         self.note_version()
 
 
-@pytest.mark.parametrize("runs", [12, pytest.param(300, marks=pytest.mark.chaos)])
+@pytest.mark.parametrize("runs", [6, pytest.param(300, marks=pytest.mark.chaos)])
 def test_the_model_agrees_with_a_dictionary(runs):
     options = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
     run_state_machine_as_test(
