@@ -87,7 +87,7 @@ class Teacher:
         self._joining: tuple[Logged, list[Any]]
         """The entry that the joiner is at, and its rows."""
         self._pending, self._n_counted = Counter[str](), 0
-        """Each tenant's lessons that are not yet learned, and how many of the joiner's it counts."""
+        """Each tenant's lessons still to learn, and how many of the joiner's that covers."""
         self._taught: set[str] = set()
         """The tenants that have lessons among the turns."""
         self._bursting: set[str] = set()

@@ -439,7 +439,9 @@ class Tenant:
         if self._class_keys is None and self.stored:
             with self._lock, suppress(Lost):
                 self._hold(self._model or self._loader.load(self.name, self.stored.blob))
-        return self._class_keys is None or label_key(label) in self._class_keys
+            if self._class_keys is None:
+                return True
+        return label_key(label) in (self._class_keys or ())
 
     def objection_to(self, label: Label) -> str:
         with self._lock, suppress(Lost):

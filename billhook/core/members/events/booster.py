@@ -45,6 +45,11 @@ GAIN_FADE, LEAST_ODDS = 0.98, 0.4
 YOUTH, YOUNG_ROWS = 4, 3_000
 """A young booster grows this many times more trees on top, which fades by e over these rows."""
 
+LEAST_RIDGE, BOLDNESS = 0.02, 2
+"""The *doubt* is the share of the labels' variance that the trees leave unexplained. As it falls,
+the ridge shrinks to this share of itself, and the rate grows by this many times itself. Noisy
+tables need the caution, but it would keep the trees from fitting classes that are well apart."""
+
 BURST = 3
 """Trees are grown this many at a time, while the rows are in the processor's cache."""
 
@@ -108,8 +113,11 @@ class Booster:
         self.bias, self.n_grown = self.bias + shift, self.n_grown + 1
         asked, leaves, tops = self.asked[place], self.leaves[place], np.zeros_like(self.asked[0])
         rows = sample.bins(), tried, slopes - shift * curves, curves
-        at = _grow(*rows, np.float32(spec.ridge), asked, tops, leaves, self.gains)
-        np.multiply(leaves.clip(-4, 4), spec.rate, out=leaves)
+        share = (w @ y + 0.5) / (w.sum() + 1)
+        doubt = min(1, curves.sum() / (w.sum() * share * (1 - share) + 1e-9))
+        ridge = np.float32(spec.ridge * max(doubt**2, LEAST_RIDGE))
+        at = _grow(*rows, ridge, asked, tops, leaves, self.gains)
+        np.multiply(leaves.clip(-4, 4), spec.rate * (1 + BOLDNESS * (1 - doubt) ** 2), out=leaves)
         self.cuts[place] = sample.edges[asked, tops]
         self.margins += leaves.take(at)
 

@@ -101,11 +101,15 @@ class Nets(Members):
         self.classes = widened(self.classes, n_classes)
 
     def refresh(self, window: Window, scaler: Scaler, importance: Floats) -> None:
-        """Give the nets that still learn the new scales. A column is shrunk if the trees find it
-        less useful than the average one."""
-        relevance = (importance * len(importance) + 1e-9) / (importance.sum() + 1e-9)
-        factors = scaler.factor * relevance.clip(LEAST_RELEVANCE, 1)
-        self.scales[self.rates > 0, :, : len(factors)] = scaler.centre, factors
+        """Give the nets that still learn the new scales.
+
+        A hidden layer overfits useless columns, so for it they shrink by what the trees find them
+        worth. The linear model is spared, as it can use many columns too weak for a tree.
+        """
+        learns, n_columns = self.rates > 0, len(importance)
+        relevance = (importance * n_columns + 1e-9) / (importance.sum() + 1e-9)
+        self.scales[learns, :, :n_columns] = scaler.centre, scaler.factor
+        self.scales[learns & (self.depths > 0), 1, :n_columns] *= relevance.clip(LEAST_RELEVANCE, 1)
 
     def predict(self, rows: Rows, out: Floats) -> None:
         backprop.predict(
