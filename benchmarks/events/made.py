@@ -1,6 +1,7 @@
 """Event tables that are generated, or bundled with a dependency.
 
-The defaults were chosen while looking at `WORKED_ON`. `HELD_OUT` only checks them.
+The defaults were chosen while looking at `WORKED_ON`. `HELD_OUT` was kept aside until the boosters'
+rate and ridge were set.
 """
 
 import numpy as np
