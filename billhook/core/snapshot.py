@@ -96,6 +96,8 @@ class Snapshot:
     def choose(self, batch: Batch, rule: VerdictRule, mailboxes: Names = None) -> Ints:
         """Return what `decide` would; sooner, where the probabilities themselves are not needed."""
         is_plain = rule.threshold == 0.5 and not (rule.max_false_positives or rule.min_good_labels)
+        if self.predictor and self.predictor.svms():
+            is_plain = is_plain and self.cutoff(rule) in (None, 0.5)
         if self.predictor is None or self.abstention or self.lenders or mailboxes or not is_plain:
             return self.decide(self.answer(batch, mailboxes), rule)
         if self.asked:

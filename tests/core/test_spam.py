@@ -203,6 +203,16 @@ def test_with_a_budget_a_young_filter_that_gets_only_spam_keeps_good_mail():
     assert np.mean(lost) < 0.02
 
 
+def test_a_young_filter_that_gets_only_spam_keeps_most_good_mail():
+    lost = []
+    for seed in range(4, 8):
+        mail = scenarios.campaigns(seed, 3_000, None)
+        later = mail[100:2_000]
+        model = taught_table(pd.concat([mail[:100], later[later["label"] == "spam"][:450]]))
+        lost.append(errors_by_label(model, mail[2_000:])["ham"])
+    assert np.mean(lost) < 0.25
+
+
 def test_a_run_of_wrong_reports_loses_little_other_good_mail():
     model, good = taught_table(MAIL[:3_000]), MAIL[3_000:4_000].query("label == 'ham'")
     junked, others = good[:20].drop(columns="label"), good[20:].drop(columns="label")

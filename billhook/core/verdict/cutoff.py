@@ -24,7 +24,7 @@ def cutoff(rule: VerdictRule, good: int, predictor: Predictor, answers: ScoredAn
     """Return the probability of being good below which a record may get another label."""
     fixed, share = 1 - rule.threshold, rule.max_false_positives
     if rule.threshold and not share:
-        return fixed
+        return min(fixed, _backstop(good, predictor))
     found, ceiling = margin_cutoff(share, good, predictor), predictor.ceiling(good)
     if found is None:
         usual = TEXT_CUTOFF if predictor.svms() else TABLE_CUTOFF
@@ -46,7 +46,20 @@ def margin_cutoff(share: float, good: int, predictor: Predictor) -> float | None
         margin = margins.budget_cutoff(own, share, variety)
     else:
         margin = margins.cautious_cutoff(own, other, variety)
-    n_classes, chance = svms[0].n_classes, (1 - np.tanh(SLOPE * margin / 2)) / 2
+    return _chance_at(margin, predictor)
+
+
+def _backstop(good: int, predictor: Predictor) -> float:
+    """Return the highest cut-off that any threshold may set for a text model."""
+    if not (svms := predictor.svms()):
+        return 1.0
+    margin = margins.backstop(np.concatenate([svm.margins(good)[0] for svm in svms]))
+    return _chance_at(margin, predictor) if margin else 1.0
+
+
+def _chance_at(margin: float, predictor: Predictor) -> float:
+    """Return the probability of being good that is served for this score against the good label."""
+    n_classes, chance = predictor.svms()[0].n_classes, (1 - np.tanh(SLOPE * margin / 2)) / 2
     vote = (chance + FLOOR / n_classes) / (1 + FLOOR)
     calibrations = (voters.calibration for voters in predictor.specialists)
     return min(float(restated(vote, UNCALIBRATED, each, n_classes)) for each in calibrations)

@@ -32,6 +32,17 @@ YOUTH = 52.0
 """A few good messages show few of the kinds to come. So a cut-off rises by the square of this over
 their variety, which `Memory.variety` describes."""
 
+MOST_LOST = 0.25
+"""No threshold may lose more than this share of the remembered good mail."""
+
+
+def backstop(good: Doubles) -> float:
+    """Return the least cut-off that keeps to `MOST_LOST`. It is 0 unless labels have been so
+    one-sided that the likeliest class of much good mail is wrong."""
+    if len(good) < LEAST_SAMPLE // 2 or np.count_nonzero(good < 0) <= MOST_LOST * len(good):
+        return 0.0
+    return -float(np.quantile(good, MOST_LOST))
+
 
 def cautious_cutoff(good: Doubles, bad: Doubles, variety: float) -> float:
     """`good` and `bad` are margins in favour of each message's own label."""
