@@ -36,7 +36,7 @@ def test_noise_gets_the_base_rate_after_midnight():
 
 
 def test_noise_in_a_scarce_third_class_raises_no_run_of_alarms():
-    assert (after_midnight([0.5, 0.497, 0.003]).idxmax(axis=1) == 2).mean() < 0.01
+    assert after_midnight([0.5, 0.497, 0.003])[2].max() < 0.05
 
 
 def test_it_ranks_and_estimates_better_than_logistic_regression_that_is_told_the_codes():

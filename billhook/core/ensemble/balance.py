@@ -23,6 +23,8 @@ MEAN_RUN = 5
 
 SCARCE_SHARE, LEAST_CHANCE = 0.02, 0.1
 """A class under this share of the labels, whose rows get under this probability, may be noise."""
+MOST_LIFT = 10
+"""Its probability is then at most this many times its share."""
 FIRST_CHANCE, CHANCE_FADE = 0.4, 0.85
 """A new class has the benefit of the doubt, which fades with each of its rows."""
 
@@ -47,6 +49,14 @@ class Balance:
     def unlearnable(self) -> Bools:
         """Mark the scarce classes whose rows the model does not recognise."""
         return (self.chances < LEAST_CHANCE) & (self.counts < SCARCE_SHARE * self.counts.sum())
+
+    def caps(self, n_classes: int) -> Doubles | None:
+        """Return the highest probability of each class, or None if all are learnable. Members know
+        nothing of an unlearnable class, and may call it likely for any record unlike the rest."""
+        if not (is_capped := self.unlearnable()).any() or is_capped.all():
+            return None
+        limits = np.where(is_capped, MOST_LIFT * (self.counts + 1) / self.counts.sum(), 1)
+        return widened(limits.clip(0, 1), n_classes, fill=1)
 
     def has_rare_class(self, had: bool) -> bool:
         """`had` is the last answer, which stands unless the case is clear."""

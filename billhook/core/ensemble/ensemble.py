@@ -125,6 +125,10 @@ class Ensemble:
         """Other settings ask for a plainer system, with no rounds and no renaming of classes."""
         return self.settings.members == "mixed" and self.settings.vote != "majority"
 
+    @property
+    def _is_plain_table(self) -> bool:
+        return self._is_adaptive and not (self.pool.svm or self.round)
+
     def _switch(self, is_rare: bool) -> None:
         """Start the event members and the matrix afresh. Rounds need no calibration, since their
         members are fitted and weighed by log loss."""
@@ -169,6 +173,7 @@ class Ensemble:
             self.calibration.best(),
             self.settings.vote == "majority",
             self.balance.counts / self.balance.counts.sum() if self.round else None,
+            self.balance.caps(self.window.n_classes) if self._is_plain_table else None,
         )
 
     def learn(self, examples: Examples, dice: Random, observer: Observer) -> Outcome:
@@ -184,8 +189,7 @@ class Ensemble:
             (p, pool_answers), sizes = self._score(examples, known), np.zeros(0)
         self.balance.watch(examples.y, examples.w, p)
         said, n_classes = p.argmax(axis=1), self.window.n_classes
-        is_plain_table = self._is_adaptive and not (svm or self.round)
-        if reversal := is_plain_table and find_reversal(said, examples.y, n_classes):
+        if reversal := self._is_plain_table and find_reversal(said, examples.y, n_classes):
             rose, drifted = True, self.detector.update(said != examples.y)[1]
             examples = self._reverse(examples, reversal)
         else:

@@ -101,6 +101,8 @@ class Voters:
     majority: bool
     shares: Doubles | None = None
     """Each class's share of the labels, if one is rare."""
+    caps: Doubles | None = None
+    """The highest probability that each class may get, if any is capped."""
 
     def __post_init__(self) -> None:
         # Each group with its weights, and the weight of the groups after it.
@@ -113,12 +115,17 @@ class Voters:
         return bool(self.stack.svm) and self.weights[0] == 1 and not self.majority
 
     def probabilities(self, rows: Rows) -> Doubles:
-        return combine(self.stack.answers(rows), self.weights, self.calibration, self.majority)[0]
+        p = combine(self.stack.answers(rows), self.weights, self.calibration, self.majority)[0]
+        if self.caps is None:
+            return p
+        capped, free = np.minimum(p, self.caps), p * (self.caps == 1)
+        excess = (p - capped).sum(axis=1, keepdims=True)
+        return capped + excess * free / free.sum(axis=1, keepdims=True)
 
     def likeliest(self, rows: Rows) -> Ints:
         """Return the class that `probabilities` puts first. A group is asked only about the rows
         whose answer it could still change."""
-        if self.majority:
+        if self.majority or self.caps is not None:
             return self.probabilities(rows).argmax(axis=1)
         n_open, n_classes = len(rows.x), self.stack.n_classes
         sums, places, asked = np.zeros((n_open, n_classes)), np.arange(n_open), rows
