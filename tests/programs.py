@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import httpx
@@ -33,10 +34,16 @@ def started(command, log, **options):
         process.wait()
 
 
+@cache
+def _plain_http():
+    """A new client would load every CA certificate, which takes longer than a poll's pause."""
+    return httpx.Client(timeout=30, trust_env=False, headers={"Connection": "close"})
+
+
 def get_json(url, **params):
     """Return None until the server answers with success."""
     try:
-        response = httpx.get(url, params=params, timeout=30, trust_env=False)
+        response = _plain_http().get(url, params=params)
     except httpx.TransportError:
         return None
     return response.json() if response.is_success else None

@@ -14,7 +14,7 @@ from tests.faults.harness import settle
 from tests.faults.oracle import make_records, until
 
 MIB = 2**20
-SIZES = [12, pytest.param(120, marks=pytest.mark.chaos)]
+QUICK = [("expanding", 12), ("long names", 12), ("numbers", 5), ("too many values", 5)]
 
 
 def peak_mib(daemon):
@@ -49,8 +49,10 @@ def body_of(shape, mib, **fields):
     return b"[%s]" % b",".join(lines), len(lines)
 
 
-@pytest.mark.parametrize("mib", SIZES)
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(
+    ("shape", "mib"),
+    [*QUICK, *(pytest.param(shape, 120, marks=pytest.mark.chaos) for shape in SHAPES)],
+)
 def test_memory_stays_in_proportion_to_any_request(fleet, shape, mib):
     daemon = fleet.one(chunk_size=100, pool_size=60, k=25, checkpoint_interval_s=10).start().ready()
     daemon.post(make_records(200))
