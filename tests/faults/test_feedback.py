@@ -21,7 +21,7 @@ POINTS = {
     "after-append": ("daemon.ingest.intake:Intake.append", "after"),
     "mid-join": ("daemon.feedback.joiner:Joiner.relabel", "after", 150),
     "pages-ahead": ("daemon.shards.shard:Shard.save", "before"),
-    "mid-checkpoint": ("daemon.feedback.cleaner:Cleaner.checkpointed", "before", 2),
+    "mid-checkpoint": ("connectors.state.checkpoints:CheckpointWriter.commit", "after"),
 }
 
 
