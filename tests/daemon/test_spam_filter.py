@@ -144,3 +144,13 @@ def test_a_mistyped_label_between_two_others_leaves_no_trace(tmp_path, at_once):
                 client.learn(some)
             outcomes.append((client.outcome(), client.feedback()))
     assert outcomes[0] == outcomes[1]
+
+
+def test_a_young_group_member_withholds_its_verdict_although_it_borrows(client):
+    client.learn([each | {"tenant": "shared:site/old"} for each in MAIL[:1_000]])
+    young = [*SPAM[420:439], GOOD[620], *SPAM[439:451]]
+    client.learn([each | {"tenant": "shared:site/new"} for each in young])
+    assert client.report("shared:site/new")["loans"]
+    answers = client.predict(asked(GOOD[650:750], tenant="shared:site/new"))
+    assert {each["label"] for each in answers} == {None}
+    assert "1 of the 100" in answers[0]["reason"]
